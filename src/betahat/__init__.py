@@ -1,0 +1,37 @@
+"""Estimate the parameters of models: plain NumPy in, exact derivatives and C speed out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from betahat.core.errors import ConvergenceError, FitWarning, InputError
+    from betahat.core.notes import Note
+
+__all__ = [
+    "ConvergenceError",
+    "FitWarning",
+    "InputError",
+    "Note",
+]
+
+# Names load on first use, so that a program pays only for the parts that it calls.
+_HOMES = {
+    "ConvergenceError": "core.errors",
+    "FitWarning": "core.errors",
+    "InputError": "core.errors",
+    "Note": "core.notes",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'betahat' has no attribute {name!r}")
+    module = import_module(f"betahat.{_HOMES[name]}")
+    globals()[name] = module if _HOMES[name] == name else getattr(module, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

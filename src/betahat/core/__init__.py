@@ -1,0 +1,1 @@
+"""What every layer shares: errors, notes, named values and plain records."""
