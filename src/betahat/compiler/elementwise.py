@@ -1,0 +1,41 @@
+"""The instructions for each elementwise operation, on scalars or on vectors."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+from betahat.compiler import vector_math
+from betahat.compiler.externals import LIBM, SCIPY, lane_by_lane
+from betahat.compiler.ir import Value
+
+_INSTRUCTIONS: dict[str, Callable[..., Value]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "absolute": abs,
+    "square": lambda x: x * x,
+    "scale": lambda a, b: (a.differs(0) & b.differs(0)).select(a * b, 0),
+    "where": lambda condition, a, b: condition.differs(0).select(a, b),
+    "less": lambda a, b: (a < b).select(1, 0),
+    "less_equal": lambda a, b: (a <= b).select(1, 0),
+    "equal": lambda a, b: a.equals(b).select(1, 0),
+    "not_equal": lambda a, b: a.differs(b).select(1, 0),
+}
+_INTRINSICS = frozenset({"sqrt", "floor", "ceil", "rint", "trunc"})
+
+#: Every elementwise operation that a graph may hold.
+OPERATIONS = frozenset({*_INSTRUCTIONS, *_INTRINSICS, *LIBM, *SCIPY, "wofz_real", "wofz_imag"})
+
+
+def emit(op: str, *args: Value) -> Value:
+    """Write the code for an operation whose arguments all have the same type."""
+    if op in _INSTRUCTIONS:
+        return _INSTRUCTIONS[op](*args)
+    if op in _INTRINSICS:
+        return args[0].intrinsic(op)
+    if op in vector_math.FUNCTIONS and args[0].type.width > 1:
+        return vector_math.FUNCTIONS[op](*args)
+    return lane_by_lane(op, *args)

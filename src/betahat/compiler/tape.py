@@ -1,0 +1,89 @@
+"""The record of one run of a function: its structure, and apart from that its inputs.
+
+A function is traced on every call, so recording must cost next to nothing. The steps are plain
+tuples that hold no data and no lengths. They are the key under which machine code is cached, and
+they become a graph only when that lookup fails.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betahat.compiler.graph import STRUCTURE, Graph, Node
+
+#: A function that takes more steps than this would compile for longer than it runs in Python.
+MAX_STEPS = 2000
+
+#: (op, argument, ...) if elementwise, (op, extent, argument, ...) for structure, and
+#: (op, extent, detail) for a leaf. An argument is the position of an earlier step.
+Step = tuple[Any, ...]
+
+PARAMETER: Step = ("parameter", 0, None)
+NUMBER: Step = ("number", 0, None)
+_LEAVES = frozenset({"parameter", "number", "column", "constant", "parameters"})
+
+
+class UntraceableError(Exception):
+    """The function used a construct that has no place in a graph. The message names it."""
+
+
+class Tape:
+    """Steps recorded so far. The first ones are the parameters, in order."""
+
+    __slots__ = (
+        "choices",
+        "columns",
+        "conditions",
+        "doubtful",
+        "failure",
+        "limit",
+        "numbers",
+        "sizes",
+        "steps",
+    )
+
+    def __init__(self, parameters: int) -> None:
+        self.steps = [PARAMETER] * parameters
+        self.limit = parameters + MAX_STEPS
+        self.numbers: list[float] = []
+        self.columns: list[NDArray[np.float64]] = []
+        self.sizes = [1]
+        #: The `if` tests met on the current path, and the way that each is to go.
+        self.conditions: tuple[int, ...] = ()
+        self.choices: tuple[bool, ...] = ()
+        #: Set where tracers only approximate NumPy, so that each such trace must be checked.
+        self.doubtful = False
+        self.failure: UntraceableError | None = None
+
+    def extent(self, size: int) -> int:
+        """Return the number that stands for this array length."""
+        if size not in self.sizes:
+            self.sizes.append(size)
+        return self.sizes.index(size)
+
+    def refuse(self, construct: str) -> UntraceableError:
+        """Return the error to raise, and remember it in case the function swallows it."""
+        self.failure = UntraceableError(construct)
+        return self.failure
+
+
+def to_graph(steps: Sequence[Step], output: int) -> Node:
+    """Return the node for step number `output`."""
+    graph = Graph()
+    nodes: list[Node] = []
+    inputs = {op: count() for op in _LEAVES}
+    for op, *rest in steps:
+        if op in _LEAVES:
+            extent, detail = rest
+            detail = next(inputs[op]) if detail is None else detail
+            nodes.append(graph.node(op, extent=extent, detail=detail))
+        elif op in STRUCTURE:
+            nodes.append(graph.node(op, *(nodes[i] for i in rest[1:]), extent=rest[0]))
+        else:
+            nodes.append(graph.apply(op, *(nodes[i] for i in rest)))
+    return nodes[output]
