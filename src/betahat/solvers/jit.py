@@ -1,0 +1,120 @@
+"""How betahat uses Numba: its decorators, its disk cache, and calls by address."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import event, types
+from numba.extending import intrinsic, overload, register_jitable
+from platformdirs import user_cache_dir
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Without reference counts Numba compiles much sooner, and array views cost nothing.
+_NO_ALLOCATION = {**_OPTIONS, "_nrt": False}
+
+
+def _cache_folder() -> str | None:
+    """Return a writable folder for this version of the solvers, if there is one.
+
+    Numba notices only a change to a function's own file, not to the files of those it calls.
+    """
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    root = os.environ.get("BETAHAT_CACHE_DIR") or user_cache_dir("betahat")
+    folder = Path(root, hashlib.sha256(sources).hexdigest()[:16])
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return str(folder) if os.access(folder, os.W_OK) else None
+
+
+_CACHE = _cache_folder()
+
+
+def _compiled(function: F, **options: Any) -> F:
+    dispatcher = numba.njit(nogil=True, **options)(function)
+    if _CACHE:
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+        dispatcher.enable_caching()
+        numba.config.CACHE_DIR = usual
+    return cast(F, dispatcher)
+
+
+def kernel(function: F) -> F:
+    """Compile arithmetic on preallocated arrays, for calls from Python or from other kernels."""
+    return _compiled(function, **_NO_ALLOCATION)
+
+
+def vector_kernel(function: F) -> F:
+    """A kernel whose sums may be reordered and fused, so that its loops vectorise."""
+    return _compiled(function, fastmath={"reassoc", "contract"}, **_NO_ALLOCATION)
+
+
+def allocating_kernel(function: F) -> F:
+    """A kernel that may create arrays."""
+    return _compiled(function, **_OPTIONS)
+
+
+def two_way(function: F) -> F:
+    """Control flow that is compiled when a kernel calls it, and interpreted when Python does."""
+    return cast(F, register_jitable(**_NO_ALLOCATION)(function))
+
+
+def implements(method: Callable[..., Any], model: type) -> Callable[[F], F]:
+    """Make a function the compiled form of `method`, where its first argument is a `model`."""
+
+    def register(function: F) -> F:
+        def choose(*args: Any) -> F | None:
+            return function if getattr(args[0], "instance_class", None) is model else None
+
+        overload(method, jit_options=_NO_ALLOCATION, strict=False)(choose)
+        return function
+
+    return register
+
+
+def _data_pointer(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    return context.make_array(kind)(context, builder, value).data
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def call(_: Any, address: Any, arguments: Any) -> Any:
+    """Call the C function at `address` with a tuple of integers, and of arrays as pointers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        items = numba.core.cgutils.unpack_tuple(builder, values[1])
+        args = [
+            _data_pointer(context, builder, kind, item) if isinstance(kind, types.Buffer) else item
+            for kind, item in zip(arguments, items, strict=True)
+        ]
+        prototype = ir.FunctionType(ir.VoidType(), [arg.type for arg in args])
+        builder.call(builder.inttoptr(values[0], prototype.as_pointer()), args)
+
+    return types.void(address, arguments), generate
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Says why the first call after installing is slow. Numba signals only on a cache miss."""
+
+    announced = False
+
+    def on_start(self, compilation: Any) -> None:
+        ours = compilation.data["dispatcher"].py_func.__module__.startswith(__package__)
+        if ours and not self.announced:
+            self.announced = True
+            then = "This happens once." if _CACHE else "Set BETAHAT_CACHE_DIR to keep the result."
+            print(f"betahat: compiling a solver for this computer. {then}", file=sys.stderr)
+
+    def on_end(self, compilation: Any) -> None:
+        """Nothing is said at the end."""
+
+
+event.register("numba:compile", _Announcer())
