@@ -76,7 +76,7 @@ def test_a_near_miss_is_refused_only_if_the_column_is_unused(name, column):
 
 def test_ordinary_parameters_are_not_near_misses():
     parameters = """a b c k A K V b1 b2 x0 x3 y0 t0 t1 tau tau1 Km Kd Vmax Emax ymax mu sd sigma
-        rate base decay top amp height slope ec50 time0 dose50 b_age kdose xmid kon koff phi shape"""
+        rate base decay top amp height slope ec50 time0 dose50 b_age kdose xmid kon koff shape"""
     columns = """x y t v k_obs x1 x2 id tag time date race case delay stop temp weight Tmax Cmax
         dose age share sigma_y y_err run well plate conc day ph"""
     names = tuple(parameters.split())

@@ -1,0 +1,1 @@
+"""Files, frames and dicts as named columns of numbers."""

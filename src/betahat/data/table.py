@@ -1,0 +1,118 @@
+"""One view of the user's data, whatever holds it. A column is converted only when asked for."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from betahat.core.errors import InputError
+from betahat.core.notes import listing
+from betahat.core.values import Array
+from betahat.data.columns import ColumnError, to_numbers
+
+
+def _row_number(row: int) -> str:
+    return f"row {row + 1}"
+
+
+class Table:
+    """Named columns.
+
+    Attributes:
+        names: the columns' names, as text without padding.
+        locate: says where the row with this index is, as "line 12 of data.csv" or "row 11".
+    """
+
+    __slots__ = ("_column", "_convert", "_first_read", "_positions", "locate", "names")
+
+    def __init__(
+        self,
+        labels: tuple[object, ...],
+        column: Callable[[int], Any],
+        convert: Callable[[Any], Array] = to_numbers,
+        locate: Callable[[int], str] = _row_number,
+    ) -> None:
+        """`column` fetches the cells at a position, and `convert` makes numbers of them."""
+        self.names, self._positions = _index(labels)
+        self._column, self._convert, self.locate = column, convert, locate
+        self._first_read: tuple[str, int] | None = None
+
+    def numbers(self, name: str) -> Array:
+        """Return a column as contiguous float64, with NaN for missing cells.
+
+        This may be the user's own array, so it must not be changed.
+        """
+        try:
+            values = self._convert(self._column(self._position(name)))
+        except ColumnError as error:
+            place = "" if error.row is None else f", {self.locate(error.row)}"
+            raise InputError(f"Column {name!r}{place}: {error}") from None
+        if self._first_read is None:
+            self._first_read = name, len(values)
+        elif len(values) != self._first_read[1]:
+            other, rows = self._first_read
+            raise InputError(
+                f"The columns differ in length: {other!r} has {rows:,} rows "
+                f"and {name!r} has {len(values):,}."
+            )
+        return values
+
+    def _position(self, name: str) -> int:
+        positions = self._positions.get(name)
+        if positions is None:
+            known = listing(map(repr, self.names), limit=20) or "none"
+            raise InputError(f"The data have no column {name!r}. Their columns are {known}.")
+        if len(positions) > 1:
+            raise InputError(
+                f"Columns {listing(p + 1 for p in positions)} of the data are all called {name!r}. "
+                "Give them different names."
+            )
+        return positions[0]
+
+
+@lru_cache(maxsize=64)
+def _index(labels: tuple[object, ...]) -> tuple[tuple[str, ...], dict[str, list[int]]]:
+    """Return the names for these labels, and the positions at which each stands."""
+    names = tuple(str(label).strip() for label in labels)
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        positions.setdefault(name, []).append(position)
+    return tuple(filter(None, names)), positions
+
+
+def as_table(data: object, wanted: tuple[str, ...]) -> Table:
+    """Return a path, a pandas or polars frame, a mapping or a structured array as a table.
+
+    `wanted` are names that may be columns. They serve to find the header row of a file.
+    """
+    if isinstance(data, dict):
+        return Table(tuple(data), tuple(data.values()).__getitem__)
+    # Whoever holds a frame has imported its library, so there is no need to do so here.
+    if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
+        # A Series takes 15 times as long to get as this private array, which may one day go.
+        column = getattr(data, "_get_column_array", None) or (lambda i: data.iloc[:, i])
+        return Table(tuple(data.columns.tolist()), column)
+    if (polars := sys.modules.get("polars")) and isinstance(data, polars.DataFrame):
+        return Table(tuple(data.columns), data.to_series)
+    if isinstance(data, str | os.PathLike):
+        from betahat.data.files import TextFile
+
+        file = TextFile(data, wanted)
+        return Table(file.labels, file.column, file.to_numbers, file.locate)
+    if isinstance(data, Mapping):
+        return _by_label(data, tuple(data))
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return _by_label(data, data.dtype.names)
+    raise InputError(
+        "The data must have named columns: a file's path, a pandas or polars DataFrame, a dict of "
+        f"arrays or a structured array, not {type(data).__name__}."
+    )
+
+
+def _by_label(data: Any, labels: tuple[object, ...]) -> Table:
+    return Table(labels, lambda position: data[labels[position]])
