@@ -20,7 +20,8 @@ _MAYBE_THOUSANDS = re.compile(rf"{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}")
 _GROUPED = re.compile(rf"{_SIGN}\d{{1,3}}([.,'\s]\d{{3}})+([.,]\d+)?")
 _DATE = re.compile(r"\d+[-/.]\w+[-/.]\d+\b.*|.*\d:\d\d.*")
 _MARK_NAMES = {".": "point", ",": "comma"}
-_CELLS_AS_EVIDENCE = 200
+_OTHER_SPELLINGS = {"\N{MINUS SIGN}": "-", "D": "e", "d": "e"}  # D is Fortran's exponent
+_CELLS_AS_EVIDENCE = 100
 
 
 def decimal_marks(cells: Iterable[str]) -> str:
@@ -35,38 +36,45 @@ def parse_numbers(column: pl.Series | Sequence[str], likely_marks: str = ".") ->
     `likely_marks` are the decimal marks to accept if the column does not show which it uses.
     """
     cells = pl.Series(column, dtype=pl.String)
-    numbers = cells.cast(pl.Float64, strict=False)
-    if "." not in likely_marks or numbers.null_count() > cells.null_count():
-        numbers = _parse_untidy(cells.str.strip_chars(), likely_marks)
+    mark = _decimal_mark(cells, likely_marks)
+    numbers = _parse_plain(cells, mark)
+    if numbers.null_count() > cells.null_count():
+        rows = (numbers.is_null() & cells.is_not_null()).arg_true()
+        numbers.scatter(rows, _parse_untidy(cells, rows, mark))
     return numbers.to_numpy(writable=True)
 
 
-def _parse_untidy(cells: pl.Series, likely_marks: str) -> pl.Series:
-    mark = _decimal_mark(cells, likely_marks)
-    # Swapped, so that the other mark spoils the number and is reported.
-    swaps = {",": ".", ".": ","} if mark == "," else {}
-    tidy = cells.str.replace_many(swaps) if swaps else cells
-    numbers = tidy.cast(pl.Float64, strict=False)
-    rows = (numbers.is_null() & cells.is_not_null()).arg_true()
-    rows = rows.filter(~cells.gather(rows).str.to_lowercase().is_in(MISSING))
-    respelled = tidy.gather(rows).str.replace_many(
-        {"\N{MINUS SIGN}": "-", "D": "e", "d": "e", '"': ""}  # D is Fortran's exponent
-    )
-    rescued = respelled.cast(pl.Float64, strict=False)
-    if rescued.has_nulls():
-        row = rows.filter(rescued.is_null())[0]
-        raise ColumnError(_diagnose(cells[row], mark), row)
-    return numbers.scatter(rows, rescued)
+def _parse_plain(cells: pl.Series, mark: str) -> pl.Series:
+    """Return the numbers, and null for each cell that is not simply one with this decimal mark."""
+    cell = pl.first()
+    if cells.head(_CELLS_AS_EVIDENCE).str.contains("^ | $").any():
+        cell = cell.str.strip_chars()
+    if mark == ",":
+        pointed = pl.first().str.contains(".", literal=True)
+        cell = pl.when(~pointed).then(cell.str.replace(",", ".", literal=True))
+    # As a lazy query, the work is shared among threads.
+    query = cells.to_frame().lazy().select(cell.cast(pl.Float64, strict=False))
+    return query.collect(engine="streaming").to_series()
+
+
+def _parse_untidy(column: pl.Series, rows: pl.Series, mark: str) -> pl.Series:
+    """Return the numbers in the rows that needed more care, or say why one of them has none."""
+    cells = column.gather(rows).str.strip_chars(' \t\r\n\N{NO-BREAK SPACE}"')
+    missing = cells.str.to_lowercase().is_in(MISSING)
+    numbers = _parse_plain(cells.str.replace_many(_OTHER_SPELLINGS), mark)
+    faulty = (numbers.is_null() & ~missing).arg_true()
+    if len(faulty):
+        raise ColumnError(_diagnose(cells[faulty[0]], mark), rows[faulty[0]])
+    return numbers
 
 
 def _decimal_mark(cells: pl.Series, likely_marks: str) -> str:
-    samples = [
-        cells.filter(cells.str.contains(mark, literal=True)).head(_CELLS_AS_EVIDENCE).to_list()
-        for mark in ".,"
-    ]
-    if shown := decimal_marks(samples[0] + samples[1]):
+    """Choose one mark for a column. A cell that has the other is then an error, never a guess."""
+    with_commas = cells.filter(cells.str.contains(",", literal=True)).head(_CELLS_AS_EVIDENCE)
+    sample = [*cells.head(_CELLS_AS_EVIDENCE), *with_commas]
+    if shown := decimal_marks(cell.strip() for cell in sample if cell):
         return shown[0]
-    return "," if likely_marks == "," or ("," in likely_marks and samples[1]) else "."
+    return likely_marks[-1] if len(with_commas) else likely_marks[0]
 
 
 def _diagnose(cell: str, mark: str) -> str:

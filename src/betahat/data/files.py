@@ -8,19 +8,21 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 import polars as pl
 
 from betahat.core.errors import InputError
 from betahat.core.values import Array
+from betahat.data import text
 from betahat.data.cells import decimal_marks, parse_numbers
 from betahat.data.header import Row, find_header
-from betahat.data.text import blank_comments, read_text, sniff_separator, split_rows, squeeze_spaces
 
-#: The header must lie within so many lines and characters of the top.
-_HEAD_LINES, _HEAD_CHARACTERS = 500, 1_000_000
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|avg|median|sd|stdev|std)\W*", re.I)
 
 
 class TextFile:
@@ -32,21 +34,22 @@ class TextFile:
 
     def __init__(self, path: str | os.PathLike[str], wanted: Sequence[str]) -> None:
         self._name = Path(path).name
-        text = read_text(Path(path))
-        head = text[:_HEAD_CHARACTERS].split("\n", _HEAD_LINES)[:-1]
-        self._separator = sniff_separator(head, wanted)
+        content = text.read_utf8(Path(path))
+        head = text.first_lines(content)
+        self._separator = text.sniff_separator(head, wanted)
         rows = self._split_head(head)
         found = find_header(rows, wanted)
         if found is None:
-            problem = "has no row of column names above its data" if text.strip() else "is empty"
+            problem = "has no row of column names above its data" if content.strip() else "is empty"
             raise InputError(f"{self._name} {problem}.")
         header, self._lines_above = found
         self.labels = tuple(header.cells[: header.width])
-        self._marks = self._likely_marks([row for row in rows if row.line > self._lines_above])
-        start = sum(len(line) + 1 for line in head[: self._lines_above])
-        self._all_rows = self._split_body(text[start - 1 :])
+        sample = [row for row in rows if row.line > self._lines_above][:50]
+        self._marks = self._likely_marks(sample)
+        self._all_rows = self._split_body(self._tidy(content, sample))
         self._kept = _filled_rows(self._all_rows)
         self._check_shape(header.line)
+        self._check_no_summary()
 
     def column(self, position: int) -> pl.Series:
         """Return the cells of one column."""
@@ -66,34 +69,41 @@ class TextFile:
     def _likely_marks(self, rows: list[Row]) -> str:
         if self._separator == ",":
             return "."
-        shown = decimal_marks(cell for row in rows[:50] for cell in row.cells)
+        shown = decimal_marks(cell for row in rows for cell in row.cells)
         return shown if len(shown) == 1 else ".," if self._separator == ";" else "."
 
     def _split_head(self, head: list[str]) -> list[Row]:
         try:
-            return list(split_rows(head, self._separator))
+            return list(text.split_rows(head, self._separator))
         except csv.Error as error:
             raise InputError(f"{self._name} is not a table: {error}.") from None
 
-    def _split_body(self, body: str) -> pl.DataFrame:
-        """Return a row for each line after the first, and one more column than there are names."""
-        body = blank_comments(body)
-        if self._separator == " ":
-            body = squeeze_spaces(body)
+    def _tidy(self, content: bytes, sample: list[Row]) -> bytes:
+        numbered = any(row.starts_with_number for row in sample)
+        content = text.blank_comments(content, labels_possible=not numbered)
+        return text.squeeze_spaces(content) if self._separator == " " else content
+
+    def _split_body(self, content: bytes) -> pl.DataFrame:
+        """Return a row for each line below the header, with one more cell than there are names."""
         # A quotation mark that opens no cell stands for inches or seconds.
-        quoted = '"' in body and (f'{self._separator}"' in body or '\n"' in body)
-        header = self._separator.join(map(str, range(len(self.labels) + 1)))
+        openings = (f'{self._separator}"'.encode(), b'\n"')
+        quoted = b'"' in content and any(opening in content for opening in openings)
         try:
             return pl.read_csv(
-                (header + body).encode(),
+                content,
+                skip_lines=self._lines_above,
+                has_header=False,
                 separator=self._separator,
                 quote_char='"' if quoted else None,
-                infer_schema=False,
+                schema={str(i): pl.String for i in range(len(self.labels) + 1)},
+                missing_columns="insert",
+                extra_columns="ignore",
                 truncate_ragged_lines=True,
+                raise_if_empty=False,
             )
         except pl.exceptions.PolarsError:
-            lines = enumerate(body.split("\n"), self._lines_above)
-            place = next((f"Line {n} of " for n, line in lines if line.count('"') % 2), "")
+            lines = list(enumerate(content.split(b"\n"), 1))[self._lines_above :]
+            place = next((f"Line {n} of " for n, line in lines if line.count(b'"') % 2), "")
             raise InputError(
                 f'{place}{self._name} has a stray quotation mark ("). Remove it, or double it '
                 "and put the whole cell in quotation marks."
@@ -104,17 +114,27 @@ class TextFile:
         if not self._kept.any():
             raise InputError(f"{self._name} has no data below the names on line {header_line}.")
         names = len(self.labels)
-        self._refuse(
-            _is_filled(self.column(names)),
-            f"more cells than the {names} names on line {header_line}. Name every column, and "
-            f"put any cell that holds a {self._separator!r} in quotation marks.",
-        )
+        if self._all_rows.to_series(names).count():
+            self._refuse(
+                _is_filled(self.column(names)),
+                f"more cells than the {names} names on line {header_line}. Name every column, and "
+                f"put any cell that holds a {self._separator!r} in quotation marks.",
+            )
         if self._separator == " ":
             self._refuse(
                 self.column(names - 1).is_null(),
                 f"fewer cells than the {names} names on line {header_line}. Where spaces separate "
                 "the columns, write NA for a missing value and quote any name of several words.",
             )
+
+    def _check_no_summary(self) -> None:
+        """Refuse a spreadsheet's closing row of totals, which would be fitted as one more point."""
+        last_row = self._all_rows.row(self._kept.arg_true()[-1])
+        for position, cell in enumerate(last_row):
+            if cell and _SUMMARY.fullmatch(cell.strip()):
+                labelled = self.column(position) == cell
+                if labelled.sum() == 1:
+                    self._refuse(labelled, f"the label {cell!r}. If it is a summary, remove it.")
 
     def _refuse(self, faulty: pl.Series, problem: str) -> None:
         if faulty.any():
@@ -127,8 +147,6 @@ def _is_filled(cells: pl.Series) -> pl.Series:
 
 def _filled_rows(frame: pl.DataFrame) -> pl.Series:
     """Return which rows are not blank."""
-    filled = _is_filled(frame.to_series(0))
-    for cells in frame.get_columns()[1:]:
-        if not filled.all():
-            filled |= _is_filled(cells)
-    return filled
+    filled = (frame.to_series(0) >= "!").fill_null(False)  # settles most rows, ten times as fast
+    doubtful = (~filled).arg_true()
+    return filled.scatter(doubtful, reduce(or_, map(_is_filled, frame[doubtful])))

@@ -27,7 +27,12 @@ class Row(NamedTuple):
 
     @property
     def is_data(self) -> bool:
-        return self.has_number or all(cell.lower() in MISSING for cell in self.cells)
+        words = {cell.lower() for cell in self.cells if cell.strip("-")}  # "-" is "no unit"
+        return self.has_number or (bool(words) and words.issubset(MISSING))
+
+    @property
+    def starts_with_number(self) -> bool:
+        return not self.commented and bool(re.match(r"[-+.]?\d", self.cells[0]))
 
     @property
     def width(self) -> int:
