@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from betahat import anpass
     from betahat.core.errors import ConvergenceError, FitWarning, InputError
     from betahat.core.notes import Note
 
@@ -14,6 +15,7 @@ __all__ = [
     "FitWarning",
     "InputError",
     "Note",
+    "anpass",
 ]
 
 # Names load on first use, so that a program pays only for the parts that it calls.
@@ -22,6 +24,7 @@ _HOMES = {
     "FitWarning": "core.errors",
     "InputError": "core.errors",
     "Note": "core.notes",
+    "anpass": "anpass",
 }
 
 

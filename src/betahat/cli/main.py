@@ -11,6 +11,7 @@ from betahat.core.errors import ConvergenceError, FitWarning, InputError
 
 COMMANDS = {
     "fit": "fit a formula to the columns of a file, by nonlinear least squares",
+    "anpass": "fit a quartic force field to the energies in an input file",
 }
 
 NO_ANSWER, BAD_INPUT, INTERRUPTED = 1, 2, 130
