@@ -6,7 +6,7 @@ It writes text, which LLVM parses far sooner than llvmlite's own builder can ass
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import NamedTuple
@@ -33,6 +33,14 @@ class Type(NamedTuple):
 
 
 DOUBLE, INTEGER, POINTER, VOID = Type("double"), Type("i64"), Type("ptr"), Type("void")
+
+
+def _literal(element: str, number: float) -> str:
+    return f"0x{struct.pack('>d', number).hex()}" if element == "double" else str(int(number))
+
+
+def _elements(element: str, numbers: Sequence[float]) -> str:
+    return ", ".join(f"{element} {_literal(element, number)}" for number in numbers)
 
 
 def _operator(real: str, integer: str, *, reflected: bool = False) -> Callable[..., Value]:
@@ -156,14 +164,19 @@ class Variable:
 
 
 class Module:
-    """Functions, and the declarations of what they call."""
+    """Functions, the declarations of what they call, and the names of their constant tables."""
 
     def __init__(self) -> None:
         self.functions: dict[str, Function] = {}
         self.declarations: dict[str, str] = {}
+        self.tables: dict[tuple[float, ...], str] = {}
 
     def __str__(self) -> str:
-        return "\n".join([*self.declarations.values(), *map(str, self.functions.values())])
+        tables = [
+            f"{name} = private constant [{len(numbers)} x double] [{_elements('double', numbers)}]"
+            for numbers, name in self.tables.items()
+        ]
+        return "\n".join([*tables, *self.declarations.values(), *map(str, self.functions.values())])
 
     @property
     def externals(self) -> list[str]:
@@ -193,12 +206,21 @@ class Function:
 
     def constant(self, kind: Type, number: float) -> Value:
         """Return `number` in every lane of the given type."""
-        text = f"0x{struct.pack('>d', number).hex()}" if kind.element == "double" else int(number)
-        return Value(self, kind, f"{text}" if kind.width == 1 else f"splat ({kind.element} {text})")
+        text = _literal(kind.element, number)
+        return Value(self, kind, text if kind.width == 1 else f"splat ({kind.element} {text})")
+
+    def vector(self, element: str, numbers: Sequence[float]) -> Value:
+        """Return a constant with one of the numbers in each lane."""
+        return Value(self, Type(element, len(numbers)), f"<{_elements(element, numbers)}>")
 
     def lane_numbers(self, width: int) -> Value:
         """Return the integer vector 0, 1, ..., width - 1."""
-        return Value(self, Type("i64", width), f"<{', '.join(f'i64 {i}' for i in range(width))}>")
+        return self.vector("i64", range(width))
+
+    def table(self, numbers: Sequence[float]) -> Value:
+        """Return a pointer to constant doubles."""
+        tables, key = self.module.tables, tuple(numbers)
+        return Value(self, POINTER, tables.setdefault(key, f"@table{len(tables)}"))
 
     def allocate(self, kind: Type) -> Value:
         """Return a pointer to room on the stack."""
