@@ -52,9 +52,9 @@ _ROOT_ERRORS = [
     float(_exact_log(2) * i / TABLE_SIZE - _exact_log(root)) for i, root in enumerate(_ROOTS_OF_TWO)
 ]
 
-#: Near 1/(1 + i/16), with five bits, so that m c - 1 is exact. The last is 1/2 and not 17/32,
-#: because just below x = 1 its logarithm must cancel log 2 exactly.
-_INVERSES = [round(32 / (1 + i / TABLE_SIZE)) / 32 for i in range(TABLE_SIZE - 1)] + [0.5]
+#: Near 1/(1 + i/16), with five bits, so that m c - 1 is exact. The last serves x just below 1,
+#: where log x is small and needs a closer fit; its m c - 1 is under 1/32, which allows a sixth bit.
+_INVERSES = [round(32 / (1 + i / TABLE_SIZE)) / 32 for i in range(TABLE_SIZE - 1)] + [33 / 64]
 _INVERSE_LOGS_HIGH, _INVERSE_LOGS_LOW = zip(*map(_split_log, _INVERSES), strict=True)
 
 
