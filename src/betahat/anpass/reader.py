@@ -53,20 +53,21 @@ def read(path: str | PathLike[str]) -> Input:
 def read_force_constants(path: str | PathLike[str]) -> tuple[Index, Array]:
     """Return the indices, shaped (u, 4), and the values in a fort.9903 from any of the programs."""
     scanner = Scanner(decode(Path(path).read_bytes()).rstrip() + "\n" + END, str(path))
-    count = scanner.integers(1, "a count")[0] if len(scanner.ahead().split()) == 1 else None
+    count = scanner.integers(1, "a count")[0] if scanner.ahead().strip().isdigit() else None
     block = scanner.block()
     for line in block.lines[block.counts != DEGREE + 1]:
         raise scanner.error("expected four indices and a force constant.", line)
     table = block.values.reshape(-1, DEGREE + 1)
-    if len(table) != (count or max(len(table), 1)):
-        raise scanner.error(f"found {len(table)} force constants, not {count or 'any'}.")
+    if not len(table) or count not in (None, len(table)):
+        expected = "" if count is None else f", but its count is {count}"
+        raise scanner.error(f"the file ends after {len(table)} force constants{expected}.")
     valid = (table >= 0) & (table % 1 == 0) | (np.arange(DEGREE + 1) == DEGREE)
     scanner.require(block, valid.ravel(), "is not the index of a coordinate")
     return table[:, :DEGREE].astype(np.intp), table[:, DEGREE]
 
 
 def decode(content: bytes) -> str:
-    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
+    return "\n".join(content.decode("utf-8-sig", "replace").splitlines())
 
 
 def parse_one(text: str, name: str) -> Input:

@@ -11,7 +11,7 @@ from betahat.linalg.sparse import Index
 
 #: Keywords are known by their first six characters, and directives by their first four.
 _HEADING = re.compile(
-    r"\s*(TITLE|PRINT|INDEPE|DATA P|UNKNOW|FUNCTI|STATIO|POINT|END OF|!.{,3})", re.I
+    r"\s*(TITLE|PRINT|INDEPE|DATA\sP|UNKNOW|FUNCTI|STATIO|POINT|END\sOF|!.{,3})", re.I
 )
 
 _FORTRAN_SPELLING = str.maketrans("dD", "ee")
@@ -108,7 +108,7 @@ class Scanner:
 def heading(line: str) -> str:
     """Return the part of a keyword or directive by which it is known, or "" for any other line."""
     match = _HEADING.match(line)
-    return match[1].upper() if match else ""
+    return " ".join(match[1].upper().split()) if match else ""
 
 
 def excerpt(text: str) -> str:

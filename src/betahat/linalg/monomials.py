@@ -14,6 +14,7 @@ from betahat.linalg.sparse import Index, Mask, Sparse, runs, sums
 Keys = NDArray[np.uint64]
 
 _HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
+_ROWS_AT_ONCE = 1024  # so that the work arrays stay in the cache
 
 
 class Monomials:
@@ -98,27 +99,14 @@ class Monomials:
     def design(self, x: Array) -> Sparse:
         """Return X[i, k] = prod_j x[i, j]^e[j, k], in time proportional to its nonzero entries.
 
-        Every row walks down the tree of the terms' leading factors at once, a degree at a time,
-        taking only the branches of its own nonzero coordinates. The terms must be distinct.
+        The terms must be distinct.
         """
-        owners, variables = np.nonzero(x)
-        coordinates = x[owners, variables]
-        row, node, value = np.arange(len(x)), np.zeros(len(x), np.intp), np.ones(len(x))
-        place, stop = np.searchsorted(owners, [row, row + 1])
-        found = []
-        for term_at, children in self._tree():
-            term = term_at[node]
-            complete = np.flatnonzero(term >= 0)
-            found.append((row[complete], term[complete], value[complete]))
-            if children.size:
-                parent, offset = runs(stop[row] - place)
-                place = place[parent] + offset
-                node = children.ravel()[node[parent] * self.variables + variables[place]]
-                alive = np.flatnonzero(node >= 0)
-                parent, place, node = parent[alive], place[alive], node[alive]
-                row, value = row[parent], value[parent] * coordinates[place]
-        rows, columns, values = map(np.concatenate, zip(*found, strict=True))
-        return Sparse.of(rows, columns, values, (len(x), self.size))
+        parts = []
+        for first in range(0, len(x), _ROWS_AT_ONCE):
+            rows, columns, values, _ = self._walk(x[first : first + _ROWS_AT_ONCE])
+            parts.append((rows + first, columns, values))
+        rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
+        return Sparse(rows, columns, values, (len(x), self.size))
 
     def shift(self, offset: Array) -> Sparse:
         """Return S such that, if p(x) has coefficients c, then p(x + offset) has S c.
@@ -159,6 +147,28 @@ class Monomials:
         columns = self._order.take(np.searchsorted(self._keys[self._order], keys), mode="clip")
         return np.where(self._keys[columns] == keys, columns, -1)
 
+    def _walk(self, x: Array) -> Sparse:
+        """Send every row down the tree, along the branches of its own nonzero coordinates."""
+        owners, variables = np.nonzero(x)
+        coordinates = x[owners, variables]
+        row, node, value = np.arange(len(x)), np.zeros(len(x), np.intp), np.ones(len(x))
+        place, stop = np.searchsorted(owners, [row, row + 1])
+        found = []
+        for term_at, children in self._tree:
+            term = term_at[node]
+            complete = np.flatnonzero(term >= 0)
+            found.append((row[complete], term[complete], value[complete]))
+            if children.size:
+                parent, offset = runs(stop[row] - place)
+                place = place[parent] + offset
+                node = children.ravel()[node[parent] * self.variables + variables[place]]
+                alive = np.flatnonzero(node >= 0)
+                parent, place, node = parent[alive], place[alive], node[alive]
+                row, value = row[parent], value[parent] * coordinates[place]
+        rows, columns, values = map(np.concatenate, zip(*found, strict=True))
+        return Sparse.of(rows, columns, values, (len(x), self.size))
+
+    @cached_property
     def _tree(self) -> list[tuple[Index, Index]]:
         """For each degree: the term that ends at each node, and where each variable leads.
 
