@@ -26,7 +26,8 @@ _CELLS_AS_EVIDENCE = 100
 
 def decimal_marks(cells: Iterable[str]) -> str:
     """Return those of "." and "," that some cell uses as a decimal mark beyond doubt."""
-    numbers = (_DECIMAL.fullmatch(c) for c in cells if not _MAYBE_THOUSANDS.fullmatch(c))
+    certain = (cell for cell in map(str.strip, cells) if not _MAYBE_THOUSANDS.fullmatch(cell))
+    numbers = map(_DECIMAL.fullmatch, certain)
     return "".join(sorted({number[1] for number in numbers if number}, reverse=True))
 
 
@@ -70,11 +71,12 @@ def _parse_untidy(column: pl.Series, rows: pl.Series, mark: str) -> pl.Series:
 
 def _decimal_mark(cells: pl.Series, likely_marks: str) -> str:
     """Choose one mark for a column. A cell that has the other is then an error, never a guess."""
-    with_commas = cells.filter(cells.str.contains(",", literal=True)).head(_CELLS_AS_EVIDENCE)
-    sample = [*cells.head(_CELLS_AS_EVIDENCE), *with_commas]
-    if shown := decimal_marks(cell.strip() for cell in sample if cell):
+    if shown := decimal_marks(cells.head(_CELLS_AS_EVIDENCE).drop_nulls()):
         return shown[0]
-    return likely_marks[-1] if len(with_commas) else likely_marks[0]
+    with_commas = cells.filter(cells.str.contains(",", literal=True)).head(_CELLS_AS_EVIDENCE)
+    if with_commas.is_empty():
+        return likely_marks[0]
+    return "," if "," in likely_marks + decimal_marks(with_commas) else "."
 
 
 def _diagnose(cell: str, mark: str) -> str:

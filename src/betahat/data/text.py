@@ -41,7 +41,7 @@ def read_utf8(path: Path) -> bytes:
     kind = next((kind for mark, kind in _OTHER_FORMATS.items() if raw.startswith(mark)), None)
     if kind:
         raise InputError(f"{path.name} is {kind}. Save it as CSV, or load it into a data frame.")
-    text = raw if raw.isascii() else _to_utf8(raw)
+    text = raw if raw.isascii() else _to_utf8(raw)  # ASCII is UTF-8 already
     if text is None or b"\0" in text:
         raise InputError(f"{path.name} is not text in a known encoding. Save it as UTF-8 CSV.")
     if re.search(rb"\r[^\n]", text[:_HEAD_BYTES]):
