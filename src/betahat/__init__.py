@@ -9,12 +9,20 @@ if TYPE_CHECKING:
     from betahat import anpass
     from betahat.core.errors import ConvergenceError, FitWarning, InputError
     from betahat.core.notes import Note
+    from betahat.core.records import Step
+    from betahat.estimators.fit import fit
+    from betahat.estimators.least_squares import least_squares
+    from betahat.results.fit import Fit
 
 __all__ = [
     "ConvergenceError",
+    "Fit",
     "FitWarning",
     "InputError",
     "Note",
+    "Step",
+    "fit",
+    "least_squares",
     "anpass",
 ]
 
@@ -24,6 +32,10 @@ _HOMES = {
     "FitWarning": "core.errors",
     "InputError": "core.errors",
     "Note": "core.notes",
+    "Step": "core.records",
+    "Fit": "results.fit",
+    "fit": "estimators.fit",
+    "least_squares": "estimators.least_squares",
     "anpass": "anpass",
 }
 

@@ -11,6 +11,7 @@ from betahat.compiler.graph import STRUCTURE, Node, Operand, ancestry
 from betahat.compiler.tape import UntraceableError
 
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
+_MAX_LISTED_DERIVATIVES = 400
 
 
 def _call(op: str, first: Node, *others: Operand) -> Node:
@@ -173,8 +174,11 @@ def jacobian(output: Node, parameters: int) -> list[Node]:
     leaf "direction". Its code is then the same size for 200 parameters as for 2.
     """
     graph = output.graph
-    leaves = [node for node in ancestry([output]) if node.op in ("parameter", "parameters")]
-    if all(leaf.op == "parameter" for leaf in leaves):
+    nodes = ancestry([output])
+    leaves = [node for node in nodes if node.op in ("parameter", "parameters")]
+    # So does a long list of equations, for which each derivative would be another such list.
+    listed = sum(len(node.args) for node in nodes if node.op == "join") * parameters
+    if listed <= _MAX_LISTED_DERIVATIVES and all(leaf.op == "parameter" for leaf in leaves):
         one = graph.operand(1)
         seeds = [{graph.node("parameter", detail=j): one} for j in range(parameters)]
     else:

@@ -18,6 +18,8 @@ from betahat.compiler.graph import STRUCTURE, Graph, Node
 
 #: A function that takes more steps than this would compile for longer than it runs in Python.
 MAX_STEPS = 2000
+#: More `if` tests than this on one path is a loop, such as an iteration to convergence.
+MAX_CONDITIONS = 12
 
 #: (op, argument, ...) if elementwise, (op, extent, argument, ...) for structure, and
 #: (op, extent, detail) for a leaf. An argument is the position of an earlier step.
@@ -36,11 +38,13 @@ class Tape:
     """Steps recorded so far. The first ones are the parameters, in order."""
 
     __slots__ = (
+        "_column_steps",
         "choices",
         "columns",
         "conditions",
         "doubtful",
         "failure",
+        "has_views",
         "limit",
         "numbers",
         "sizes",
@@ -52,13 +56,46 @@ class Tape:
         self.limit = parameters + MAX_STEPS
         self.numbers: list[float] = []
         self.columns: list[NDArray[np.float64]] = []
+        self._column_steps: dict[int, int] = {}
         self.sizes = [1]
         #: The `if` tests met on the current path, and the way that each is to go.
         self.conditions: tuple[int, ...] = ()
         self.choices: tuple[bool, ...] = ()
         #: Set where tracers only approximate NumPy, so that each such trace must be checked.
         self.doubtful = False
+        self.has_views = False
         self.failure: UntraceableError | None = None
+
+    def record(self, step: Step) -> int:
+        """Add a step, and return its position."""
+        position = len(self.steps)
+        if position > self.limit:
+            raise self.refuse(f"more than {MAX_STEPS:,} operations")
+        self.steps.append(step)
+        return position
+
+    def column(self, data: NDArray[np.float64]) -> int:
+        """Return the step for an array of data. An array that is met again is not entered twice."""
+        if id(data) in self._column_steps:
+            return self._column_steps[id(data)]
+        if data.size == 1:
+            self.numbers.append(data.item())
+            return self.record(NUMBER)
+        if not data.size:
+            raise self.refuse("an empty array")
+        # Only the array that is kept has an id that cannot be reused.
+        data = np.ascontiguousarray(data)
+        self.columns.append(data)
+        step = self._column_steps[id(data)] = self.record(("column", self.extent(data.size), None))
+        return step
+
+    def choose(self, condition: int) -> bool:
+        """Return the way that an `if` on this step goes: as in `choices`, and after those true."""
+        depth = len(self.conditions)
+        if depth == MAX_CONDITIONS:
+            raise self.refuse(f"more than {MAX_CONDITIONS} `if` tests on parameters")
+        self.conditions += (condition,)
+        return depth >= len(self.choices) or self.choices[depth]
 
     def extent(self, size: int) -> int:
         """Return the number that stands for this array length."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from betahat.core.values import Array
 from betahat.linalg.sparse import Index, Sparse, stable_order, sums
-from betahat.linalg.triangular import EPS, Root, root_of_gram, root_of_rows
+from betahat.linalg.triangular import EPS, Dependencies, Root, root_of_gram, root_of_rows
 
 #: Columns are orthogonal if the cosine between them is below this. Refinement removes the rest.
 ORTHOGONAL = 4096 * EPS
@@ -15,8 +15,6 @@ ORTHOGONAL = 4096 * EPS
 #: A dense block this wide takes 0.5 GB and some seconds.
 WIDEST_DENSE_BLOCK = 8000
 
-#: For each aliased column, the columns of a combination that vanishes and their coefficients.
-Dependencies = dict[int, tuple[Index, Array]]
 
 
 class Normal(Protocol):
@@ -44,8 +42,7 @@ class Blocks:
         for group, root in zip(groups, roots, strict=True):
             self._alone[group] = 0
             self._inverses.append(root.inverse)
-            for k, null in zip(root.aliased, root.null.T, strict=True):
-                self.dependencies[int(group[k])] = group[null != 0], null[null != 0]
+            self.dependencies |= root.dependencies(group)
 
     def solve(self, right: Array) -> Array:
         solution: Array = (right.T * self._alone).T

@@ -18,6 +18,9 @@ from betahat.linalg.triangular import EPS
 
 MOST_STEPS = 60
 
+#: Steps this small beside the solution leave nothing to gain, in doubled and in plain precision.
+_DOUBLED_GOAL, _PLAIN_GOAL = 1e-27, 1e-12
+
 #: Takes x, and returns the step from there and the residuals b - A x.
 Correction = Callable[[Doubled], tuple[Array, Array]]
 
@@ -31,7 +34,7 @@ class Refined(NamedTuple):
     change: float
 
 
-def refine(correct: Correction, start: Doubled, lengths: Array, goal: float) -> Refined:
+def refine(correct: Correction, start: Doubled, lengths: Array, goal: float = _DOUBLED_GOAL) -> Refined:
     """Take steps until they fall below `goal` beside the solution, or stop shrinking.
 
     `lengths` are those of the columns, by which the unknowns are compared.
@@ -41,23 +44,23 @@ def refine(correct: Correction, start: Doubled, lengths: Array, goal: float) -> 
         step, residuals = correct(solution)
         solution = add(solution, step)
         size = float(np.abs(step * lengths).max())
-        whole = max(np.abs(solution[0] * lengths).max(), EPS * np.abs(residuals).max())
+        largest = float(np.abs(residuals).max())  # the only scale, if the solution is zero
+        whole = max(float(np.abs(solution[0] * lengths).max()), EPS * largest)
         # Near the limit of conditioning one step can grow, although the next ones converge.
         least, failures = min(least, size), 0 if size < least / 2 else failures + 1
         if not size > goal * whole or failures > (2 if size > EPS * whole else 0):
             break
-    return Refined(solution, residuals, passes, size and size / whole)
+    return Refined(solution, residuals, passes, size and size / max(whole, 1e-8 * largest))
 
 
 def solve_sparse(
-    matrix: Sparse, normal: Normal, right: Array, weights: Array | None, *, doubled: bool
+    matrix: Sparse, normal: Normal, right: Array, weights: Array, *, doubled: bool
 ) -> Refined:
     """Minimise sum w (b - A x)^2, given the factored normal equations of sqrt(w) A.
 
     Without `doubled` the answer is as good as one by QR, at a tenth of the cost of the exact one.
     """
-    height, width = matrix.shape
-    w = np.ones(height) if weights is None else weights
+    width, w = matrix.shape[1], weights
 
     def plain(x: Doubled) -> tuple[Array, Array]:
         residuals = right - matrix.times(x[0])
@@ -71,7 +74,7 @@ def solve_sparse(
 
     start = normal.solve(matrix.transposed_times(w * right)), np.zeros(width)
     lengths = np.sqrt(sums(matrix.columns, w[matrix.rows] * matrix.values**2, width))
-    return refine(exact if doubled else plain, start, lengths, EPS**1.5 if doubled else EPS**0.75)
+    return refine(exact, start, lengths) if doubled else refine(plain, start, lengths, _PLAIN_GOAL)
 
 
 def sparse_residuals(matrix: Sparse, x: Doubled, right: Array) -> Doubled:

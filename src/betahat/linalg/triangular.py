@@ -23,6 +23,9 @@ SAFE_INFLATION = 1e7
 #: A combination of unit columns is zero if it is this short beside its coefficients.
 DEPENDENT = 8 * EPS
 
+#: For each aliased column, the columns of a combination that vanishes and their coefficients.
+Dependencies = dict[int, tuple[Index, Array]]
+
 
 class Root(NamedTuple):
     """A square root of the inverse of A^T A, with dependent columns set aside.
@@ -40,6 +43,11 @@ class Root(NamedTuple):
     @classmethod
     def of_full_rank(cls, inverse: Array) -> "Root":
         return cls(inverse, np.zeros(0, np.intp), np.zeros((len(inverse), 0)))
+
+    def dependencies(self, columns: Index) -> Dependencies:
+        """Return the null vectors, given the place of each column in some larger matrix."""
+        vectors = zip(columns[self.aliased].tolist(), self.null.T, strict=True)
+        return {k: (columns[null != 0], null[null != 0]) for k, null in vectors}
 
 
 def root_of_gram(gram: Array) -> Root | None:

@@ -1,0 +1,7 @@
+"""`python -m betahat`."""
+
+import sys
+
+from betahat.cli.main import main
+
+sys.exit(main())

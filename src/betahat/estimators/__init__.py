@@ -1,0 +1,1 @@
+"""One module for each verb: check the arguments, choose a model and a solver, build the result."""

@@ -1,0 +1,170 @@
+"""What `fit` and `least_squares` share: from a call and its observations to a `Fit`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from betahat.core.errors import ConvergenceError, InputError
+from betahat.core.notes import Note, warn
+from betahat.core.values import Array
+from betahat.inference import diagnosis
+from betahat.inference.estimate import Curve, Description, Estimate
+from betahat.inference.minimum import Run, Settings
+from betahat.models.calls import Call, real_values
+from betahat.models.compiled import DISAGREES, compile_call
+from betahat.models.observations import Labels, Observations
+from betahat.models.residuals import CompiledModel, PythonModel, UserJacobianModel
+from betahat.models.snapshot import LARGE, Seal
+from betahat.results.fit import Fit
+from betahat.solvers.descent import Stop
+
+_CONVERGED, _BAD_START = int(Stop.CONVERGED), int(Stop.BAD_START)
+
+
+class Problem:
+    """A least-squares problem. Each verb says what its observations are and how to describe it."""
+
+    call: Call
+    curve: Curve | None = None
+    labels = Labels()
+    predictors: list[tuple[str, Array]] = []  # noqa: RUF012
+
+    def observations(self, shape: tuple[int, ...]) -> Observations:
+        """Return the data, given the shape of what the function returns."""
+        raise NotImplementedError
+
+    def describe(self) -> Description:
+        raise NotImplementedError
+
+    def derivatives(self, jacobian: Callable[..., Any]) -> Callable[[Array], Any]:
+        """Return the user's Jacobian as a function of the free parameters."""
+        raise NotImplementedError
+
+    def solve(self, jacobian: Any, settings: Settings) -> Fit:
+        """Find the minimum, in machine code if that can be done."""
+        obstacle = None
+        if jacobian is None:
+            outcome = self._run_compiled(settings)
+            if isinstance(outcome, Run):
+                return self._conclude(outcome, ())
+            obstacle = outcome
+        run = self._run_in_python(jacobian, settings)
+        return self._conclude(run, (python_note(obstacle),) if obstacle else ())
+
+    def _run_compiled(self, settings: Settings) -> Run | str:
+        compiled = compile_call(self.call)
+        if isinstance(compiled, str):
+            return compiled
+        run = Run(CompiledModel(compiled, self.observations(compiled.shape)), settings)
+        if not (compiled.checked or compiled.confirm(run.state.x)):
+            return DISAGREES
+        if run.state.steep and run.state.stop in (Stop.BAD_START, Stop.STALLED):
+            return "operations whose derivative is infinite where the fit needs it"
+        return run
+
+    def _run_in_python(self, jacobian: Any, settings: Settings) -> Run:
+        if not (callable(jacobian) or jacobian in (None, "finite")):
+            raise InputError(f'jacobian is {jacobian!r}, but it must be "finite" or a function.')
+        with np.errstate(all="ignore"):
+            first = real_values(self.call.plain(self.call.parameters.start))
+        observations = self.observations(first.shape)
+        if not callable(jacobian):
+            return Run(PythonModel(self.call, observations, first), settings)
+        model = UserJacobianModel(self.call, observations, first, self.derivatives(jacobian))
+        run = Run(model, settings)
+        if run.state.stop != _BAD_START:
+            model.check_jacobian(run.state)
+        return run
+
+    def _conclude(self, run: Run, notes: tuple[Note, ...]) -> Fit:
+        s, model = run.state, run.model
+        stop, data, parameters = s.stop, model.observations, model.parameters
+        if stop == _BAD_START:
+            raise diagnosis.bad_start(model, self.labels, self.predictors)
+        if s.cost < 1e-280 and data.y.size and np.nanmax(abs(data.y)) > 0 and s.signal < 1e-140:
+            raise InputError("The data are too small to square. Change their units.")
+        outcome = _Outcome(self, run)
+        estimate = Estimate(
+            parameters.layout,
+            parameters.expand(s.x),
+            s.errors,
+            outcome.covariance,
+            s.cost,
+            s.size,
+            data,
+            outcome.fitted,
+            self.describe,
+            self.curve,
+            model.backend,
+            run.settings.method,
+            s.evaluations,
+            run.history,
+            data.notes + notes,
+        )
+        if stop == _CONVERGED and run.survey is None and not parameters.fixed and data.nobs > s.size:
+            return Fit(estimate)
+        return _qualified(estimate, run)
+
+
+class _Outcome:
+    """Works out, on request, what most callers never ask for."""
+
+    __slots__ = ("_run", "_seal", "_values")
+
+    def __init__(self, problem: Problem, run: Run) -> None:
+        model = run.model
+        self._run, self._seal, self._values = run, None, None
+        if isinstance(model, PythonModel):  # the function may answer differently later
+            self._values = model.values(run.state.x)
+        if model.observations.count > LARGE:
+            columns = model.compiled.columns if isinstance(model, CompiledModel) else []
+            data = [model.observations.y, model.observations.scatter]
+            self._seal = Seal([*data, *columns, *(x for _, x in problem.predictors)])
+
+    def covariance(self) -> Array:
+        root = self._run.state.inverse[:-1, :-1] / self._run.state.norms
+        return root.T @ root
+
+    def fitted(self) -> Array:
+        if self._seal:
+            self._seal.check()
+        return self._run.model.values(self._run.state.x) if self._values is None else self._values
+
+
+def _qualified(estimate: Estimate, run: Run) -> Fit:
+    """Finish a fit that failed, or has fixed, bounded or undetermined parameters."""
+    parameters, size = run.model.parameters, run.state.size
+    failure = diagnosis.failure(run)
+    if failure:
+        free, estimate.converged = np.full((size, size), math.nan), False
+        estimate.notes = (failure, *estimate.notes)
+    elif run.survey:
+        (free, estimate.rank, _), notes = diagnosis.uncertainty(run)
+        estimate.notes += notes
+    else:
+        free = estimate.unit_covariance()
+    if estimate.observations.nobs <= estimate.rank and estimate.observations.y.size:
+        estimate.notes += (_no_freedom(estimate),)
+    matrix = np.zeros((parameters.layout.size,) * 2)
+    matrix[np.ix_(parameters.free_places, parameters.free_places)] = free
+    estimate.unit_errors, estimate.unit_covariance = np.sqrt(matrix.diagonal()), lambda: copy(matrix)
+    if failure and run.state.stop != Stop.CALLBACK:
+        raise ConvergenceError(failure.message, Fit(estimate))
+    warn(estimate.notes)
+    return Fit(estimate)
+
+
+def _no_freedom(estimate: Estimate) -> Note:
+    message = "There are as many parameters as rows, so nothing is left to judge the fit by."
+    return Note("no_degrees_of_freedom", (), message, not estimate.observations.absolute)
+
+
+def python_note(obstacle: str) -> Note:
+    """Return the note for a function that could not be compiled."""
+    message = f"The model ran in Python, with finite differences, because it uses {obstacle}."
+    return Note("python_model", (), message)

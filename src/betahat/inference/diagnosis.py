@@ -1,0 +1,123 @@
+"""Say, in the user's names, why a run has no answer or what is amiss with the one that it has."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from betahat.core.errors import InputError
+from betahat.core.notes import Note, listing
+from betahat.core.values import Array
+from betahat.inference.covariance import Covariance, Mask, covariance
+from betahat.inference.minimum import Run
+from betahat.models.observations import Labels
+from betahat.models.residuals import Model
+from betahat.solvers.descent import Stop
+from betahat.solvers.verdict import rank_tolerance
+
+
+def _named(run: Run, mask: Mask) -> tuple[str, ...]:
+    return tuple(np.array(run.model.parameters.free.labels)[mask].tolist())
+
+
+def bad_start(model: Model, labels: Labels, predictors: list[tuple[str, Array]]) -> InputError:
+    """Return the error for a model that cannot be evaluated at its starting values."""
+    parameters, data = model.parameters, model.observations
+    values = model.values(parameters.start)
+    bad = ~np.isfinite(values) & data.used
+    where = f"at the starting values ({parameters.describe(parameters.start)})"
+    if not bad.any():
+        return InputError(
+            f"The residuals are too large to square {where}. Start nearer the data, or change "
+            "their units if they exceed 1e140."
+        )
+    first = int(np.argmax(bad))
+    at = [f"{name} = {x.flat[first]:g}" for name, x in predictors if x.size == data.count]
+    return InputError(
+        f"The model is {'NaN' if np.isnan(values[first]) else 'infinite'} {where} for "
+        f"{bad.sum():,} of {data.count:,} rows, first at {labels.row(first)}"
+        f"{f' ({listing(at)})' if at else ''}. Look for a logarithm, root or power of a negative "
+        "number, a division by zero or an overflow, and choose a start that avoids it."
+    )
+
+
+def failure(run: Run) -> Note | None:
+    """Return the reason why the point reached is not an answer, if it is not."""
+    s, survey = run.state, run.survey
+    if s.stop == Stop.CALLBACK:
+        return Note("stopped", (), "The callback stopped the fit before it converged.", True)
+    if s.stop == Stop.CONVERGED:
+        if survey is None or not survey.flat.any():
+            return None
+        names = _named(run, survey.flat)
+        return Note(
+            "zero_gradient",
+            names,
+            f"{listing(names)} could not be fitted: at {run.model.parameters.describe(s.x)} a "
+            f"small change in {'it' if len(names) == 1 else 'any of them'} has no effect on the "
+            "model, though a large one has. Start where the model responds to the data, or make "
+            "any step in it smooth.",
+            True,
+        )
+    ended = (
+        f"The fit did not converge in {s.max_steps:,} steps"
+        if s.stop == Stop.OUT_OF_STEPS
+        else "The fit stalled short of a minimum"
+    )
+    names, cause = _cause(run)
+    message = f"{ended}, at {run.model.parameters.describe(s.x)}. {cause}"
+    return Note("no_convergence", names, message, True)
+
+
+def _cause(run: Run) -> tuple[tuple[str, ...], str]:
+    s = run.state
+    moving = _named(run, abs(s.newton) > 0.1 * abs(s.newton).max())
+    if s.condition > 1e6:
+        return moving, (
+            f"The effects of {listing(moving)} have become nearly alike, so the best fit may lie "
+            "at infinity or need fewer parameters. Try another start or a simpler model."
+        )
+    if s.stop == Stop.OUT_OF_STEPS:
+        return moving, f"{listing(moving)} had not settled. Try a better start or more max_steps."
+    if not s.trial_cost < math.inf:
+        return moving, (
+            "The cost falls towards values at which the model is undefined. "
+            f"Give bounds that keep {listing(moving)} in its domain."
+        )
+    return moving, (
+        f"The derivatives in {listing(moving)} promise a lower cost that no step delivers, "
+        "as happens where a model jumps or is noisy."
+    )
+
+
+def uncertainty(run: Run) -> tuple[Covariance, tuple[Note, ...]]:
+    """Return the covariance at a minimum that is not a plain one, and notes on what is amiss."""
+    s, survey = run.state, run.survey
+    assert survey is not None
+    # Creases also stand in for the curvature where J is singular, which it then nearly is.
+    tolerance = max(rank_tolerance(s), 1e-6 if s.crease_count else 0)
+    found = covariance(s.factor[:-1, :-1], s.norms, survey.idle, tolerance)
+    notes = []
+    if names := _named(run, found.tangled):
+        message = (
+            f"{listing(names)} cannot be told apart: the data determine only a combination of "
+            "them, so their errors are infinite. Fix one, or write the model with fewer."
+        )
+        notes.append(Note("not_identifiable", names, message, True))
+    if names := _named(run, survey.idle):
+        message = (
+            f"The data do not determine {listing(names)}, which near this estimate "
+            f"{'has' if len(names) == 1 else 'have'} no effect on the model."
+        )
+        notes.append(Note("undetermined", names, message, True))
+    if names := _named(run, survey.on_bound):
+        sides = [
+            f"{name} is on its {'lower' if value <= low else 'upper'} bound, {value:g}"
+            for name, value, low in zip(
+                names, s.x[survey.on_bound], s.lower[survey.on_bound], strict=True
+            )
+        ]
+        message = f"{listing(sides)}. A symmetric error or interval does not hold there."
+        notes.append(Note("at_bound", names, message, True))
+    return found, tuple(notes)

@@ -1,0 +1,125 @@
+"""Run the least-squares solver to its end, and go on from any better point that probes find."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from betahat.core.errors import InputError
+from betahat.core.notes import listing
+from betahat.core.records import Step
+from betahat.core.values import Array, Values
+from betahat.inference.probes import Survey
+from betahat.models.residuals import Model
+from betahat.solvers.descent import LOG_LENGTH, Descent, Method, Stop
+from betahat.solvers.verdict import examine
+
+METHODS = {
+    "lm": Method.TRUST_REGION,
+    "gauss-newton": Method.GAUSS_NEWTON,
+    "gradient": Method.GRADIENT,
+    "marquardt": Method.MARQUARDT,
+}
+#: A run is restarted from at most this many better points.
+_MAX_RESTARTS = 20
+_CONVERGED = int(Stop.CONVERGED)
+
+
+class Settings(NamedTuple):
+    """How a run is to be made."""
+
+    method: str = "lm"
+    max_steps: int = 5000
+    callback: Callable[[Step], Any] | None = None
+    lambda0: float = 0.01
+    nu: float = 10.0
+
+
+DEFAULTS = Settings()
+
+
+def settings(method: str, max_steps: int | None, callback: Any, lambda0: float, nu: float) -> Settings:
+    """Check the options of a run."""
+    if (method, max_steps, callback, lambda0, nu) == ("lm", None, None, 0.01, 10.0):
+        return DEFAULTS
+    name = str(method).lower().replace("_", "-").replace("levenberg-marquardt", "lm")
+    if name not in METHODS:
+        raise InputError(f"method is {method!r}, but it must be one of {listing(METHODS)}.")
+    if max_steps is None:
+        max_steps = 100_000 if name == "gradient" else DEFAULTS.max_steps
+    if not (isinstance(max_steps, Integral) and max_steps >= 1):
+        raise InputError(f"max_steps is {max_steps!r}, but it must be a positive whole number.")
+    if not (0 < lambda0 < math.inf and 1 < nu < math.inf):
+        raise InputError("Marquardt's method needs lambda0 above 0 and nu above 1.")
+    if not (callback is None or callable(callback)):
+        raise InputError("callback must be a function, which is given each step.")
+    return Settings(name, int(max_steps), callback, lambda0, nu)
+
+
+class Run:
+    """The search for a minimum.
+
+    Attributes:
+        state: the solver's, at the end.
+        survey: of the surroundings of that point, unless it is plainly a minimum.
+    """
+
+    __slots__ = ("_logs", "model", "settings", "state", "survey")
+
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self.model, self.settings = model, settings
+        self._logs: list[Array] = []
+        self.survey: Survey | None = None
+        s = self.state = Descent.of_size(len(model.parameters.start))
+        if self._descend(model.parameters.start) == _CONVERGED and s.plain:
+            return
+        for restarts_left in range(_MAX_RESTARTS, -1, -1):
+            if s.stop not in (Stop.CONVERGED, Stop.STALLED) or (s.stop == _CONVERGED and s.plain):
+                return
+            self.survey = Survey(model, s)
+            if self.survey.better is None:
+                return
+            if not restarts_left:
+                s.stop = Stop.STALLED
+                return
+            self._logs.append(s.log[: s.logged].copy())
+            previous, s = s, Descent.of_size(s.size)
+            s.steps, s.evaluations = previous.steps, previous.evaluations
+            self.state, better, self.survey = s, self.survey.better, None
+            if self._descend(better) == Stop.BAD_START:  # it is finite, but its derivatives are not
+                self.state, previous.stop, previous.logged = previous, Stop.STALLED, 0
+                return
+
+    def _descend(self, start: Array) -> int:
+        s, (method, max_steps, callback, lambda0, nu) = self.state, self.settings
+        if method != "lm":
+            s.method, s.nu = METHODS[method], nu
+            s.damping = lambda0 if method == "marquardt" else 0.0
+        # Machine code cannot be interrupted, so on large data it returns after every step.
+        at_once = 1 if callback or self.model.observations.count > 100_000 else LOG_LENGTH
+        while not (stop := self.model.advance(s, start, max_steps, at_once)):
+            self._logs.append(s.log[: s.logged].copy())
+            s.logged = 0
+            answer = callback(self._step(self._logs[-1][0])) if callback else None
+            if answer is True or answer is np.True_:
+                examine(s)
+                s.stop = Stop.CALLBACK
+                return s.stop
+        return stop
+
+    def _step(self, entry: Array) -> Step:
+        parameters = self.model.parameters
+        cost, damping, angle = entry[:3].tolist()
+        return Step(cost, damping, angle, Values(parameters.layout, parameters.expand(entry[3:])))
+
+    def history(self) -> tuple[Step, ...]:
+        """Return the steps. The last includes the final ones, too small for the cost to judge."""
+        s = self.state
+        entries = np.concatenate([*self._logs, s.log[: s.logged]])
+        if len(entries):
+            entries[-1, 0], entries[-1, 3:] = min(entries[-1, 0], s.cost), s.x
+        return tuple(map(self._step, entries))

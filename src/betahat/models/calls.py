@@ -1,0 +1,148 @@
+"""A user's function, bound to its data so that it depends on the free parameters alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from betahat.compiler.tape import Tape
+from betahat.compiler.tracer import lift
+from betahat.compiler.tracing import parameter_array
+from betahat.core.errors import InputError
+from betahat.core.values import Array, Layout
+from betahat.models.parameters import Parameters
+from betahat.models.signature import by_position, signature_of, unnamed
+from betahat.models.snapshot import LARGE, lend, map_parts, spare
+
+
+class Call:
+    """function(*parameters).
+
+    Attributes:
+        identity: the same object for functions with the same code.
+    """
+
+    __slots__ = ("function", "identity", "parameters")
+
+    def __init__(self, function: Callable[..., Any], parameters: Parameters, identity: Any) -> None:
+        self.function, self.parameters, self.identity = function, parameters, identity
+
+    def plain(self, vector: Array) -> Any:
+        """Call the function on numbers."""
+        return self.function(*self.parameters.arguments(vector))
+
+    def traced(self, tape: Tape) -> Any:
+        """Call the function on tracers."""
+        return self.function(*self.parameters.tracers(tape))
+
+    def sample(self) -> Call | None:
+        """Return the same call on a few of the rows, if there are many."""
+        return None
+
+
+class VectorCall(Call):
+    """function(vector)."""
+
+    __slots__ = ()
+
+    def plain(self, vector: Array) -> Any:
+        return self.function(self.parameters.expand(vector).copy())
+
+    def traced(self, tape: Tape) -> Any:
+        if self.parameters.fixed:
+            return self.function(lift(self.parameters.tracers(tape)))
+        return self.function(parameter_array(tape, 0, self.parameters.start.shape))
+
+
+class CurveCall(Call):
+    """function(x, *parameters). Each call has an x of its own, as some functions overwrite it."""
+
+    __slots__ = ("x",)
+
+    def __init__(
+        self, function: Callable[..., Any], parameters: Parameters, identity: Any, x: Any
+    ) -> None:
+        self.function, self.parameters, self.identity, self.x = function, parameters, identity, x
+
+    def plain(self, vector: Array) -> Any:
+        return self.function(spare(self.x), *self.parameters.arguments(vector))
+
+    def traced(self, tape: Tape) -> Any:
+        return self.function(lend(self.x), *self.parameters.tracers(tape))
+
+    def sample(self) -> Call | None:
+        thinned = False
+
+        def thin(x: Any) -> Any:
+            nonlocal thinned
+            if isinstance(x, tuple | dict):
+                return map_parts(thin, x)
+            length = max(getattr(x, "shape", ()), default=0)
+            if length <= LARGE:
+                return x
+            thinned, rows = True, slice(None, None, length // 1000)
+            if hasattr(x, "iloc"):
+                return x.iloc[rows]
+            return x[(slice(None),) * x.shape.index(length) + (rows,)].copy()
+
+        x = thin(self.x)
+        return CurveCall(self.function, self.parameters, self.identity, x) if thinned else None
+
+
+def call_on_unknowns(
+    function: Callable[..., Any],
+    start: Any,
+    bounds: Any,
+    fixed: Mapping[str, Any] | None,
+    args: Any,
+) -> Call:
+    """Bind a function of the unknowns alone: f(**start) for a dict, and f(start) otherwise.
+
+    `args` follow the vector, or fill in order the arguments that a dict does not name.
+    """
+    signature = signature_of(function, 0)
+    args = args if isinstance(args, tuple | list) else (args,)
+    if isinstance(start, Mapping):
+        others = [name for name in signature.names if name not in (*start, *(fixed or ()))]
+        constants = dict(zip(others, args, strict=False))
+        missing = [name for name in others[len(args) :] if name in signature.required]
+        if missing or len(args) > len(others):
+            raise InputError(
+                f"The function takes ({', '.join(signature.names)}), but start names "
+                f"({', '.join(start)}) and args has {len(args)} values. With a dict as start the "
+                "function takes each unknown by name; with a list it takes one vector."
+            )
+        layout, values, positional = signature.match(function, dict(start), fixed, tuple(constants))
+        bound = _with_constants(function, (), constants)
+        parameters = Parameters(layout, values, bounds, fixed)
+        return Call(by_position(bound, layout.names, positional), parameters, signature)
+    if start is None:
+        raise InputError("Give start: a dict of named values, or a sequence.")
+    bound = _with_constants(function, args, {})
+    if not isinstance(start, list | tuple) and np.ndim(start) != 1:  # one number, or a matrix
+        layout = Layout(signature.positional[:1] or ["p0"]) if np.ndim(start) else unnamed(1)
+        return Call(bound, Parameters(layout, [start], bounds, fixed), signature)
+    return VectorCall(bound, Parameters(unnamed(len(start)), start, bounds, fixed), signature)
+
+
+def _with_constants(
+    function: Callable[..., Any], args: Any, constants: dict[str, Any]
+) -> Callable[..., Any]:
+    if not (len(args) or constants):
+        return function
+    return lambda *first, **named: function(*first, *args, **named, **constants)
+
+
+def real_values(result: Any) -> Array:
+    """Return what a function gave, as an array of floats."""
+    try:
+        values = np.asarray(result)
+        if result is not None and values.dtype.kind in "fiubO":
+            return values.astype(float)
+    except (TypeError, ValueError):
+        pass
+    advice = " Return their real and imaginary parts." * np.iscomplexobj(result)
+    kind = "complex numbers" if advice else repr(result)[:80]
+    raise InputError(f"The function must return real numbers, but it returned {kind}.{advice}")

@@ -1,0 +1,91 @@
+"""A call as machine code, and the check that the machine code is faithful to it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from betahat.compiler.emitter import PADDING
+from betahat.compiler.tracing import Trace, trace
+from betahat.core.values import Array
+from betahat.models.calls import Call, real_values
+from betahat.models.snapshot import LARGE
+from betahat.solvers import streaming
+from betahat.solvers.scans import address
+from betahat.solvers.weighting import BLOCK
+
+DISAGREES = "operations whose traced result differs from the function's own"
+
+
+class Compiled:
+    """The routine for a call, with the data and numbers that it is to run on."""
+
+    __slots__ = ("call", "cells", "checked", "columns", "inputs", "routine", "shape")
+
+    def __init__(self, call: Call, traced: Trace) -> None:
+        routine, tape, self.shape = traced
+        self.call, self.routine = call, routine
+        self.columns = [c.flatten() if c.size <= LARGE else c.reshape(-1) for c in tape.columns]
+        self.inputs = routine.pack(*tape.sizes, *map(address, self.columns), *tape.numbers)
+        self.cells = routine.scratch_cells(tape.sizes)
+        #: Whether an earlier check of the same function and structure vouches for this one.
+        self.checked = not tape.doubtful and call.identity in routine.trusted
+
+    def stride(self, count: int, *, whole: bool = False) -> int:
+        """Return how many of `count` rows to compute at a time."""
+        padded = -(-count // PADDING) * PADDING
+        return BLOCK if padded > BLOCK and self.routine.streams and not whole else padded
+
+    def values(self, vector: Array) -> Array:
+        """Return the flattened values."""
+        return self._evaluate(vector, 1)[0]
+
+    def linearisation(self, vector: Array) -> Array:
+        """Return the derivatives in each parameter as rows, and then the values."""
+        return self._evaluate(vector, len(vector) + 1)
+
+    def _evaluate(self, vector: Array, rows: int) -> Array:
+        count, routine = math.prod(self.shape), self.routine
+        block, out = np.empty((len(vector) + 1, self.stride(count))), np.empty((rows, count))
+        scratch = np.empty(self.cells)
+        streaming.evaluate(routine.prepare, routine.rows, self.inputs, scratch, vector, block, out)
+        return out
+
+    def confirm(self, vector: Array) -> bool:
+        """Say whether the function agrees at a solution too. If so it is trusted from now on."""
+        if not self.checked and self.agrees(vector):
+            self.checked = True
+            if len(self.routine.trusted) > 1000:
+                self.routine.trusted.clear()
+            self.routine.trusted.add(self.call.identity)
+        return self.checked
+
+    def agrees(self, vector: Array) -> bool:
+        """Say whether the function itself gives the same values here, but for rounding."""
+        sample = self.call.sample()
+        traced = sample and trace(sample.traced, len(vector))
+        if sample and isinstance(traced, Trace) and traced.routine is self.routine:
+            return Compiled(sample, traced).agrees(vector)
+        with np.errstate(all="ignore"):
+            real = real_values(self.call.plain(vector))
+            if real.shape != self.shape:
+                return False
+            real, ours = real.ravel(), self.values(vector)
+            errors = abs(ours - real)
+            if errors.max() <= 1e-14 * abs(real).max() < math.inf:
+                return True
+            sensitivity = np.nan_to_num(abs(vector) @ abs(self.linearisation(vector)[:-1]))
+            largest = abs(real).max(initial=0, where=np.isfinite(real))
+            allowed = 1e-10 * (abs(real) + sensitivity) + 1e-12 * largest
+            return bool(np.where(np.isfinite(real), errors <= allowed, ~np.isfinite(ours)).all())
+
+
+def compile_call(call: Call) -> Compiled | str:
+    """Return a call's machine code, or the construct that prevents it."""
+    start = call.parameters.start
+    traced = trace(call.traced, len(start))
+    if isinstance(traced, str):
+        return traced
+    compiled = Compiled(call, traced)
+    return compiled if call.identity in traced.routine.trusted or compiled.agrees(start) else DISAGREES

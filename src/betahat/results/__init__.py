@@ -1,0 +1,1 @@
+"""What the verbs return: thin, unchanging facades over the layers below."""

@@ -1,0 +1,171 @@
+"""The least-squares loop, written once for every kind of model and every step rule.
+
+A model answers five questions. A Python object answers them by its methods, and the loop then
+runs in the interpreter, where exceptions and Ctrl-C just work. Machine code answers them through
+`jit.implements`, and the loop is then compiled.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Protocol
+
+from betahat.core.values import Array
+from betahat.solvers import creases, steps
+from betahat.solvers.descent import Descent, Method, Stop
+from betahat.solvers.jit import kernel, two_way
+from betahat.solvers.verdict import NEGLIGIBLE, Phase, examine
+
+#: The relative error of the covariance past which a better Jacobian is asked for: on the way,
+#: at the end of a run on differences, and at the end of one on exact derivatives.
+_BLURRED, _SHARP_ENOUGH, _SHARP = 1e-2, 1e-3, 2e-9
+#: Where no step helps, a point this many standard errors from the minimum is the minimum.
+_CLOSE_ENOUGH = 1e-3
+
+# Plain numbers, as the interpreter is slow to look up the members of an enumeration.
+_FAR, _NEAR, _LAST_STEP = Phase.FAR.value, Phase.NEAR.value, Phase.LAST_STEP.value
+_TRUST_REGION = Method.TRUST_REGION.value
+
+
+class Model(Protocol):
+    """What the solver asks of a model."""
+
+    def measure(self, s: Descent) -> None:
+        """Set `trial_cost`, which is not finite where the model is undefined."""
+
+    def linearise(self, s: Descent) -> None:
+        """Set `factor`. The point that was measured last has just become the current one."""
+
+    def project(self, s: Descent) -> None:
+        """Set `work` to J^T r, with J at the current point and r at the one just measured."""
+
+    def trial_gradient(self, s: Descent) -> None:
+        """Set `work` to J^T r, with both at the trial point."""
+
+    def sharpen(self, s: Descent) -> bool:
+        """Set `factor` again by a more accurate method, if there is one."""
+
+
+def measure(model: Model, s: Descent) -> None:
+    model.measure(s)
+
+
+def linearise(model: Model, s: Descent) -> None:
+    model.linearise(s)
+
+
+def project(model: Model, s: Descent) -> None:
+    model.project(s)
+
+
+def trial_gradient(model: Model, s: Descent) -> None:
+    model.trial_gradient(s)
+
+
+def sharpen(model: Model, s: Descent) -> bool:
+    return model.sharpen(s)
+
+
+@kernel
+def set_task(s: Descent, start: Array, bounds: Array, nobs: int, max_steps: int) -> None:
+    """Prepare a new run. `bounds` holds the lower then the upper ones, or is empty."""
+    for j in range(s.size):
+        s.start[j] = s.x[j] = s.trial[j] = start[j]
+        s.lower[j] = bounds[j] if len(bounds) else -math.inf
+        s.upper[j] = bounds[s.size + j] if len(bounds) else math.inf
+    s.nobs, s.max_steps = nobs, max_steps
+    s.last_offset = s.cost_at_release = math.inf
+
+
+@two_way
+def begin(model: Any, s: Descent) -> None:
+    """Evaluate the model at the starting point."""
+    measure(model, s)
+    s.cost = s.trial_cost
+    if s.cost < math.inf:
+        linearise(model, s)
+    else:
+        s.stop = Stop.BAD_START.value
+
+
+@two_way
+def advance(model: Any, s: Descent, log_limit: int) -> None:
+    """Take steps until the run stops or the log has `log_limit` entries."""
+    s.logged = 0
+    while not s.stop and s.logged < log_limit:
+        phase = examine(s)
+        allowed = _BLURRED if phase == _FAR else _SHARP_ENOUGH if s.precision else _SHARP
+        if s.blur > allowed and _sharpened(model, s):
+            continue
+        if phase != _FAR:
+            if not _polish(model, s, phase) and not creases.release_creases(s):
+                s.stop = Stop.CONVERGED.value
+        elif s.steps >= s.max_steps:
+            s.stop = Stop.OUT_OF_STEPS.value
+        elif not _descend(model, s) and not _sharpened(model, s):
+            _resolve_stall(model, s)
+
+
+@two_way
+def _sharpened(model: Any, s: Descent) -> bool:
+    if not sharpen(model, s):
+        return False
+    creases.start_afresh(s)
+    return True
+
+
+@two_way
+def _descend(model: Any, s: Descent) -> bool:
+    """Try shorter and shorter steps until one lowers the cost, and say whether one did."""
+    while steps.propose(s):
+        measure(model, s)
+        if s.method == _TRUST_REGION:
+            _accelerate(model, s)
+        if steps.judge(s):
+            steps.move_and_log(s)
+            linearise(model, s)
+            return True
+    return False
+
+
+@two_way
+def _accelerate(model: Any, s: Descent) -> None:
+    """Bend a disappointing step to follow the valley, and keep the better of the two."""
+    gain = steps.gain(s)
+    if gain > (steps.GOOD if s.damping else steps.ACCEPTABLE) or math.isinf(gain):
+        return
+    project(model, s)
+    if steps.bend(s):
+        measure(model, s)
+        if gain > steps.ACCEPTABLE and steps.gain(s) < gain:
+            steps.place(s)
+            measure(model, s)
+
+
+@two_way
+def _polish(model: Any, s: Descent, phase: int) -> bool:
+    """Take a Gauss-Newton step that is too small for the cost to judge. Is there more to do?"""
+    if (phase != _NEAR and phase != _LAST_STEP) or s.steps >= s.max_steps:
+        return False
+    s.setback = s.setback or s.offset >= s.last_offset
+    steps.place_newton(s)
+    measure(model, s)
+    if not s.trial_cost <= s.cost + s.resolution + max(s.offset, NEGLIGIBLE * s.spread) ** 2:
+        return False
+    steps.move(s)
+    if phase == _NEAR:
+        linearise(model, s)
+    return phase == _NEAR
+
+
+@two_way
+def _resolve_stall(model: Any, s: Descent) -> None:
+    """No step lowers the cost: this is the minimum after all, or a crease, or a failure."""
+    if s.offset <= _CLOSE_ENOUGH * s.spread:
+        if not creases.release_creases(s):
+            s.stop = Stop.CONVERGED.value
+        return
+    creases.reach_across(s)
+    trial_gradient(model, s)
+    if not creases.add_crease(s):
+        s.stop = Stop.STALLED.value

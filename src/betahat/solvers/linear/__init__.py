@@ -1,0 +1,1 @@
+"""Linear least squares, solved to the last digit that the data allow."""

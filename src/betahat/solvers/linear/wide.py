@@ -1,0 +1,129 @@
+"""The shortest solution of a problem with more columns than rows.
+
+It is x = A^T (A A^T)^-1 b for independent rows. Rows that depend on others are first made
+consistent with them, by least squares, and then left out.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from betahat.core.values import Array
+from betahat.linalg.doubled import Doubled
+from betahat.linalg.graded import pseudo_inverse, rank_when_balanced
+from betahat.linalg.normal import factor
+from betahat.linalg.refinement import Refined, refine, solve_sparse, sparse_residuals
+from betahat.linalg.sparse import Sparse, sums
+from betahat.linalg.triangular import Dependencies, root_of_rows
+from betahat.solvers.linear.design import of_matrix
+from betahat.solvers.linear.passes import residuals_at
+from betahat.solvers.linear.solution import Solved, checked
+
+
+
+class _Rows(Protocol):
+    """A matrix A, the dependencies among its rows, and the pseudo-inverse L of the others."""
+
+    dependencies: Dependencies
+    lengths: Array
+
+    def lift(self, b: Array) -> Array:
+        """Return L b."""
+
+    def lower(self, x: Array) -> Array:
+        """Return L^T x."""
+
+    def residuals(self, b: Array, x: Doubled) -> Array:
+        """Return b - A x, correctly rounded."""
+
+
+class DenseRows:
+    def __init__(self, matrix: Array) -> None:
+        self._design, count = of_matrix(matrix), len(matrix)
+        root = rank_when_balanced(matrix.T, root_of_rows([matrix.T], count))
+        kept = np.setdiff1d(np.arange(count), root.aliased)
+        self._transposed = np.zeros(matrix.shape)
+        self._transposed[kept] = pseudo_inverse(matrix[kept].T)
+        self.dependencies = root.dependencies(np.arange(count))
+        self.lengths: Array = np.abs(matrix).max(axis=0)
+
+    def lift(self, b: Array) -> Array:
+        return np.asarray(b @ self._transposed)
+
+    def lower(self, x: Array) -> Array:
+        return np.asarray(self._transposed @ x)
+
+    def residuals(self, b: Array, x: Doubled) -> Array:
+        return residuals_at(self._design, b, *x)
+
+
+class SparseRows:
+    def __init__(self, matrix: Sparse) -> None:
+        self._matrix, self._normal = matrix, factor(matrix.transposed())
+        self.dependencies = self._normal.dependencies
+        self.lengths = sums(matrix.columns, np.abs(matrix.values), matrix.shape[1])
+
+    def lift(self, b: Array) -> Array:
+        return self._matrix.transposed_times(self._normal.solve(b))
+
+    def lower(self, x: Array) -> Array:
+        return self._normal.solve(self._matrix.times(x))
+
+    def residuals(self, b: Array, x: Doubled) -> Array:
+        return sparse_residuals(self._matrix, x, b)[0]
+
+
+class _Shortest:
+    """The linear map from b to the shortest solution, which is also the `Spread` of that."""
+
+    def __init__(self, rows: _Rows, variances: Array) -> None:
+        self._rows, self._variances = rows, variances
+        if rows.dependencies:
+            places, values = zip(*rows.dependencies.values(), strict=True)
+            columns = np.repeat(np.arange(len(places)), [len(place) for place in places])
+            shape = len(variances), len(places)
+            self._null = Sparse.of(np.concatenate(places), columns, np.concatenate(values), shape)
+            self._normal = factor(self._null.scaled_rows(np.sqrt(variances)))
+
+    def of(self, b: Array) -> Refined:
+        target, zeros = self._consistent(b), np.zeros(len(self._rows.lengths))
+
+        def correct(x: Doubled) -> tuple[Array, Array]:
+            residuals = self._rows.residuals(target, x)
+            return self._rows.lift(residuals), residuals
+
+        found = checked(refine(correct, (zeros, zeros), self._rows.lengths))
+        return found._replace(residuals=self._rows.residuals(b, found.solution))
+
+    def solve(self, right: Array) -> Array:
+        covariances = [self._consistent(self._variances * self._rows.lower(x)) for x in right.T]
+        return np.transpose([self._rows.lift(b) for b in covariances])
+
+    def variances(self, combinations: Sparse) -> Array:
+        rows = (combinations.dense_rows(np.array([k])) for k in range(combinations.shape[0]))
+        return np.array([(row @ self.solve(row.T)).item() for row in rows])
+
+    def _consistent(self, b: Array) -> Array:
+        """Return the nearest vector, in the weighted sense, that obeys the rows' dependencies."""
+        if not self._rows.dependencies:
+            return b
+        v = self._variances
+        return v * solve_sparse(self._null, self._normal, b / v, v, doubled=True).residuals
+
+
+def solve_wide(rows: _Rows, right: Array, weights: Array) -> Solved:
+    count, size = right.shape[1], len(rows.lengths)
+    shortest = _Shortest(rows, 1 / weights if weights.size else np.ones(count))
+    found = [shortest.of(b) for b in right]
+    # A coefficient is determined if it is recovered from A v, for a v with no special structure.
+    probe = (2 + np.sin(np.arange(size) ** 2.0)) / np.where(rows.lengths > 0, rows.lengths, 1)
+    recovered = shortest.of(rows.residuals(np.zeros(count), (-probe, np.zeros(size)))).solution[0]
+    return Solved(
+        coefficients=np.array([each.solution[0] for each in found]),
+        residuals=np.array([each.residuals for each in found]),
+        rank=count - len(rows.dependencies),
+        passes=sum(each.passes for each in found),
+        spread=shortest,
+        dependencies={},
+        undetermined=np.flatnonzero(np.abs(recovered - probe) > 1e-9 * probe),
+    )
