@@ -21,9 +21,9 @@ __all__ = [
     "InputError",
     "Note",
     "Step",
+    "anpass",
     "fit",
     "least_squares",
-    "anpass",
 ]
 
 # Names load on first use, so that a program pays only for the parts that it calls.
@@ -34,17 +34,40 @@ _HOMES = {
     "Note": "core.notes",
     "Step": "core.records",
     "Fit": "results.fit",
+    "Solution": "results.solution",
+    "Draws": "results.draws",
+    "Batch": "results.batch",
     "fit": "estimators.fit",
     "least_squares": "estimators.least_squares",
+    "solve": "estimators.solve",
+    "lstsq": "estimators.lstsq",
+    "polyfit": "estimators.polyfit",
+    "lm": "estimators.lm",
+    "glm": "estimators.glm",
+    "Family": "models.families",
+    "Link": "models.links",
+    "mle": "estimators.mle",
+    "minimize": "estimators.minimize",
+    "sample": "estimators.sample",
+    "Proposal": "estimators.sample",
+    "calibrate": "estimators.calibrate",
+    "Program": "models.program",
+    "fit_many": "estimators.fit_many",
+    "solve_many": "estimators.solve_many",
+    "load": "results.storage",
+    "compare": "results.comparison",
     "anpass": "anpass",
+    "distributions": "models.distributions",
+    "lineshapes": "formulas.lineshapes",
 }
+_MODULES = ("anpass", "distributions", "lineshapes")
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'betahat' has no attribute {name!r}")
     module = import_module(f"betahat.{_HOMES[name]}")
-    globals()[name] = module if _HOMES[name] == name else getattr(module, name)
+    globals()[name] = module if name in _MODULES else getattr(module, name)
     return globals()[name]
 
 

@@ -11,6 +11,12 @@ from betahat.core.errors import ConvergenceError, FitWarning, InputError
 
 COMMANDS = {
     "fit": "fit a formula to the columns of a file, by nonlinear least squares",
+    "solve": "solve equations",
+    "lm": "fit a linear model to the columns of a file, as R's lm does",
+    "glm": "fit a generalised linear model to the columns of a file, as R's glm does",
+    "mle": "maximise a likelihood of the columns of a file",
+    "sample": "draw from a density by Markov chain Monte Carlo",
+    "calibrate": "fit the parameters of an external program, as a job file describes",
     "anpass": "fit a quartic force field to the energies in an input file",
 }
 
@@ -24,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"betahat {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        command = commands.add_parser(name, help=summary, description=summary)
         if name in argv[:1]:  # only the chosen command is imported, so that each starts at once
             module = import_module(f"betahat.cli.{name}")
             module.add_arguments(command)

@@ -50,7 +50,9 @@ def bounds(texts: list[str]) -> dict[str, tuple[float | None, ...]] | None:
     found = {}
     for name, text in _assignments("--bounds", texts).items():
         if text.count(":") != 1:
-            raise InputError(f"--bounds {name}={text}: write LOW:HIGH, as in {name}=0:1 or {name}=0:")
+            raise InputError(
+                f"--bounds {name}={text}: write LOW:HIGH, as in {name}=0:1 or {name}=0:"
+            )
         sides = map(str.strip, text.split(":"))
         found[name] = tuple(_number("--bounds", name, side) if side else None for side in sides)
     return found or None

@@ -67,7 +67,7 @@ def _reduction(op: str, merge: Callable[[Any, Any], Any]) -> Callable[..., Any]:
             whole = array.size > 1
             total = structure(array.tape, op, (), array.index) if whole else array.reshape(())
             return total.reshape((1,) * array.ndim) if keepdims else total
-        rows: Any = np.moveaxis(array, axis, 0)  # type: ignore[call-overload]
+        rows: Any = np.moveaxis(array, axis, 0)  # type: ignore[type-var]
         if op == "sum":
             total = _weighted_rows(rows.reshape(len(rows), -1), np.ones(len(rows)))
             total = total.reshape(rows.shape[1:])
@@ -136,7 +136,9 @@ def _sinc(x: Any) -> Any:
 
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     tape = tape_of(x, xp, fp)
-    x, xp, fp = (v if isinstance(v, Tracer) else np.asarray(v, float) for v in map(lift, (x, xp, fp)))
+    x, xp, fp = (
+        v if isinstance(v, Tracer) else np.asarray(v, float) for v in map(lift, (x, xp, fp))
+    )
     steps = operand(tape, xp, xp.shape), operand(tape, x, x.shape)
     segment = np.clip(structure(tape, "rank", x.shape, *steps) - 1, 0, len(xp) - 2)
     x0, x1, f0, f1 = (take(table, segment + end) for table in (xp, fp) for end in (0, 1))

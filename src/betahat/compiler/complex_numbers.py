@@ -78,7 +78,9 @@ def _sqrt(a: Any, b: Any) -> Complex:
     large = np.sqrt((np.hypot(a, b) + abs(a)) / 2)
     small = np.where(large == 0, 0, b / (2 * large))
     signed = np.where(np.less(b, 0), -large, large)
-    return Complex(np.where(np.less(a, 0), abs(small), large), np.where(np.less(a, 0), signed, small))
+    return Complex(
+        np.where(np.less(a, 0), abs(small), large), np.where(np.less(a, 0), signed, small)
+    )
 
 
 def _tanh(a: Any, b: Any) -> Complex:

@@ -93,7 +93,7 @@ class Emitter:
         self._columns = [
             self._inputs.at(extents + c).load(POINTER) for c in range(self._signature.columns)
         ]
-        self._scalars: dict[Node, Value] = {}
+        self._scalars = {}
         self._filled = {node for node in self.schedule.stored if name == "rows"}
         self._filled -= self.schedule.directed
         self._arrays: dict[Node, Value] = {}
@@ -150,7 +150,7 @@ class Emitter:
     def _vector_loop(
         self, count: Value, first: Value | None = None
     ) -> Iterator[tuple[Value, Callable[[Node], Value]]]:
-        """Loop over vectors of elements. Yields the offset, and a function giving a node's lanes."""
+        """Loop over vectors of elements. Yields the offset, and a function for a node's lanes."""
         known: dict[Node, Value] = {}
 
         def lanes(target: Node) -> Value:
@@ -226,7 +226,7 @@ class Emitter:
         return self._address(array).at(inside.cast("fptosi", "i64"))
 
     def _rank(self, table: Node, x: Value) -> Value:
-        """Count the entries of `table` that are at most x, by a bisection all lanes make together."""
+        """Count the entries of `table` that are at most x, by bisecting in all lanes together."""
         width = x.type.width
 
         def passes(position: Value) -> Value:

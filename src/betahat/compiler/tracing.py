@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable
-from os.path import basename
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,7 +70,7 @@ def _merge_paths(function: Callable[[Tape], Any], tape: Tape, first_result: Any)
                 raise tape.refuse(f"more than {MAX_PATHS} paths through `if` tests on parameters")
             tape.conditions, tape.choices = (), (*forced, *[True] * (depth - len(forced)), False)
             other = merged(function(tape))
-            result = np.where(Tracer(tape, conditions[depth]), result, other)  # type: ignore[call-overload]
+            result = np.where(Tracer(tape, conditions[depth]), result, other)
         return result
 
     return merged(first_result)
@@ -89,4 +88,4 @@ def _obstacle(cause: Exception, error: Exception) -> str:
         return construct
     code, number = lines[0]
     inside = f", inside {lines[1][0].co_name}()" if lines[1:] else ""
-    return f"{construct}, at line {number} of {basename(code.co_filename)}{inside}"
+    return f"{construct}, at line {number} of {Path(code.co_filename).name}{inside}"

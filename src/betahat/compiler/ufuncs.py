@@ -13,7 +13,12 @@ from betahat.compiler.tracer import FUNCTIONS, UFUNCS, Tracer, Truth, apply, lif
 
 #: Whole exponents up to this size become products, which are quicker and allow a negative base.
 _MAX_WHOLE_EXPONENT = 16
-_REDUCTIONS = {"add": np.sum, "multiply": np.prod, "maximum": np.max, "minimum": np.min}
+_REDUCTIONS: dict[str, Any] = {
+    "add": np.sum,
+    "multiply": np.prod,
+    "maximum": np.max,
+    "minimum": np.min,
+}
 
 
 def _test(op: str, a: Any, b: Any) -> Any:
@@ -38,7 +43,7 @@ def power(base: Any, exponent: Any) -> Any:
     if isinstance(exponent, int | float | np.integer):
         if exponent == 0.5:
             return np.sqrt(base)
-        if abs(exponent) <= _MAX_WHOLE_EXPONENT and exponent == int(exponent):
+        if abs(float(exponent)) <= _MAX_WHOLE_EXPONENT and exponent == int(exponent):
             return _whole_power(base, int(exponent))
     return apply("power", base, exponent)
 

@@ -48,7 +48,7 @@ def fit(
             then name its columns.
         start: a dict, or a sequence in the order of the parameters. What is left out starts at 1.
         sigma: known standard deviations, or the covariance matrix of y. Errors are then absolute.
-        weights: multiply the squared residuals. The noise level is estimated, as it is with neither.
+        weights: multiply the squared residuals. The noise level is then estimated.
         bounds: {name: (low, high)}, with None for an open side.
         fixed: {name: value} for parameters that are not to be estimated.
         method: "lm" (trust-region Levenberg-Marquardt), "gauss-newton", "gradient" or "marquardt".
@@ -66,7 +66,9 @@ def fit(
 
         if y is not None or (x is None) == (data is None):
             raise InputError("A formula takes one table: fit(formula, data, start=...).")
-        problem = FormulaFit(model, x if data is None else data, start, sigma, weights, bounds, fixed)
+        problem = FormulaFit(
+            model, x if data is None else data, start, sigma, weights, bounds, fixed
+        )
     else:
         if data is not None:
             from betahat.estimators.formula_fit import named_columns
@@ -136,7 +138,9 @@ class _FunctionFit(CurveFit):
         x = predictors(x)
         self.predictors = list(arrays_in(x, signature.data))
         self.data = observe(floats(y, "y"), sigma, weights, self.predictors)
-        self.call = CurveCall(by_position(function, layout.names, positional), parameters, signature, x)
+        self.call = CurveCall(
+            by_position(function, layout.names, positional), parameters, signature, x
+        )
         self.curve = FunctionCurve(function, positional, parameters, x)
 
     def derivatives(self, jacobian: Callable[..., Any]) -> Callable[[Array], Any]:

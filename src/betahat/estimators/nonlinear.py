@@ -106,7 +106,12 @@ class Problem:
             run.history,
             data.notes + notes,
         )
-        if stop == _CONVERGED and run.survey is None and not parameters.fixed and data.nobs > s.size:
+        if (
+            stop == _CONVERGED
+            and run.survey is None
+            and not parameters.fixed
+            and data.nobs > s.size
+        ):
             return Fit(estimate)
         return _qualified(estimate, run)
 
@@ -152,7 +157,10 @@ def _qualified(estimate: Estimate, run: Run) -> Fit:
         estimate.notes += (_no_freedom(estimate),)
     matrix = np.zeros((parameters.layout.size,) * 2)
     matrix[np.ix_(parameters.free_places, parameters.free_places)] = free
-    estimate.unit_errors, estimate.unit_covariance = np.sqrt(matrix.diagonal()), lambda: copy(matrix)
+    estimate.unit_errors, estimate.unit_covariance = (
+        np.sqrt(matrix.diagonal()),
+        lambda: copy(matrix),
+    )
     if failure and run.state.stop != Stop.CALLBACK:
         raise ConvergenceError(failure.message, Fit(estimate))
     warn(estimate.notes)

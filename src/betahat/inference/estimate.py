@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,6 +13,7 @@ from betahat.core.notes import Note
 from betahat.core.records import Step
 from betahat.core.values import Array, Layout
 from betahat.models.observations import Observations
+from betahat.models.parameters import Parameters
 
 
 class Curve(Protocol):
@@ -23,6 +24,22 @@ class Curve(Protocol):
 
     def along(self, x: Array, params: Array) -> Any:
         """Return the model's values at these values of its only predictor."""
+
+
+class Objective(Protocol):
+    """What the estimates optimise, for profiles and posteriors."""
+
+    parameters: Parameters
+
+    def rise(self, j: int, point: Array) -> tuple[float, Array]:
+        """Optimise from `point`, the free parameters, with the j-th held where it is.
+
+        Returns how far -2 log L at a noise level of 1 (a sum of squares, or a deviance) then lies
+        above its minimum, and the new point. The rise is NaN where there is no answer.
+        """
+
+    def log_likelihood(self, arguments: Sequence[Any], noise: Any) -> Any:
+        """Return log L, in NumPy that can be traced, for each parameter's value in order."""
 
 
 @dataclass(slots=True)
@@ -65,6 +82,12 @@ class Estimate:
     history: Callable[[], tuple[Step, ...]] = tuple
     notes: tuple[Note, ...] = ()
     converged: bool = True
+    objective: Objective | None = None
+
+    @property
+    def known_noise(self) -> bool:
+        """Whether the noise level is given, so that tests use the normal and not Student's t."""
+        return self.observations.absolute
 
     @property
     def dof(self) -> int:
@@ -72,7 +95,7 @@ class Estimate:
 
     def noise_level(self) -> float:
         """Return the standard deviation of a weighted residual: known to be 1, or estimated."""
-        if self.observations.absolute:
+        if self.known_noise:
             return 1.0
         dof = self.observations.nobs - self.rank
         return math.sqrt(self.rss / dof) if dof > 0 else math.nan

@@ -42,7 +42,9 @@ class Settings(NamedTuple):
 DEFAULTS = Settings()
 
 
-def settings(method: str, max_steps: int | None, callback: Any, lambda0: float, nu: float) -> Settings:
+def settings(
+    method: str, max_steps: int | None, callback: Any, lambda0: float, nu: float
+) -> Settings:
     """Check the options of a run."""
     if (method, max_steps, callback, lambda0, nu) == ("lm", None, None, 0.01, 10.0):
         return DEFAULTS

@@ -27,7 +27,7 @@ def wald_table(estimate: Estimate, errors: Array, level: float) -> WaldTable:
     """Use Student's t if the noise level was estimated, and the normal if it is known."""
     if not 0 < level < 1:
         raise InputError(f"level is {level}, but it must be between 0 and 1, such as 0.95.")
-    dof = math.inf if estimate.observations.absolute else estimate.dof
+    dof = math.inf if estimate.known_noise else estimate.dof
     values, fixed = estimate.params.copy(), estimate.unit_errors == 0
     with np.errstate(all="ignore"):
         statistic = np.where(fixed, math.nan, values / errors)

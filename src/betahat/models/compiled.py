@@ -39,7 +39,7 @@ class Compiled:
 
     def values(self, vector: Array) -> Array:
         """Return the flattened values."""
-        return self._evaluate(vector, 1)[0]
+        return self._evaluate(vector, 1).ravel()
 
     def linearisation(self, vector: Array) -> Array:
         """Return the derivatives in each parameter as rows, and then the values."""
@@ -88,4 +88,6 @@ def compile_call(call: Call) -> Compiled | str:
     if isinstance(traced, str):
         return traced
     compiled = Compiled(call, traced)
-    return compiled if call.identity in traced.routine.trusted or compiled.agrees(start) else DISAGREES
+    return (
+        compiled if call.identity in traced.routine.trusted or compiled.agrees(start) else DISAGREES
+    )

@@ -72,7 +72,10 @@ class Neighbourhood:
         for _ in range(7):
             step = min(step, widest)
             slope, curvature = self._parabola(j, step)
-            first, second = np.linalg.norm(self.weighted(slope, curvature), axis=1) * (step, step**2)
+            first, second = np.linalg.norm(self.weighted(slope, curvature), axis=1) * (
+                step,
+                step**2,
+            )
             if not first < math.inf:
                 change = 1e-2
             elif first < 3 * noise:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +37,9 @@ class Labels(NamedTuple):
         numbers = [self.row(int(i)).split(" ")[1] for i in indices[:10]]
         more = [f"{len(indices) - 10:,} more"] * (len(indices) > 10)
         plural = "indices" if word == "index" else f"{word}s"
-        return " ".join([plural if indices[1:].size else word, listing(numbers + more, 11), *source])
+        return " ".join(
+            [plural if indices[1:].size else word, listing(numbers + more, 11), *source]
+        )
 
 
 @dataclass(slots=True)
@@ -51,7 +53,7 @@ class Observations:
     shape: tuple[int, ...]
     count: int
     nobs: int
-    scatter: Array = NOTHING
+    scatter: Array = field(default_factory=lambda: NOTHING)
     weighting: int = _NONE
     notes: tuple[Note, ...] = ()
 
@@ -72,7 +74,7 @@ class Observations:
     def sigma(self) -> Array | None:
         """The standard deviation of each row, if it is known."""
         if self.weighting == _COVARIANCE:
-            return np.sqrt(np.sum(self.scatter.reshape(self.count, -1) ** 2, axis=1))
+            return np.asarray(np.linalg.norm(self.scatter.reshape(self.count, -1), axis=1))
         return self.scatter if self.absolute else None
 
     def weighted(self, *rows: Array) -> Array:

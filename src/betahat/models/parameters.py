@@ -39,7 +39,8 @@ class Parameters:
     ) -> None:
         """`values` has one entry for each name, which is None where no start was given."""
         self.layout = self.free = layout
-        self.bounds, self.fixed, self.simple = NOTHING, {}, True
+        self.bounds, self.simple = NOTHING, True
+        self.fixed: dict[str, Any] = {}
         if bounds is None and not fixed:
             try:
                 self.start = np.array(values, float)

@@ -168,7 +168,7 @@ class PythonModel:
         magnitude = s.signal + math.sqrt(s.cost) + np.nan_to_num(s.norms, posinf=0) @ abs(x)
         weighted, values = self.observations.weighted_changes, self.values(x)
         return Neighbourhood(
-            counted, weighted, x, values, s.lower, s.upper, sizes, EPSILON * magnitude
+            counted, weighted, x, values, s.lower, s.upper, sizes, float(EPSILON * magnitude)
         )
 
 

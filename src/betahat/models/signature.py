@@ -60,7 +60,9 @@ class Signature:
         if start is None:
             start = self._defaults(function)
         elif type(start) not in (dict, list, tuple):
-            start = dict(start) if hasattr(start, "keys") and _named(start) else np.atleast_1d(start)
+            start = (
+                dict(start) if hasattr(start, "keys") and _named(start) else np.atleast_1d(start)
+            )
         by_name = isinstance(start, dict)
         key = (tuple(start) if by_name else len(start), tuple(fixed) if fixed else (), supplied)
         if key not in self._plans:
@@ -76,9 +78,11 @@ class Signature:
         """With no start, arguments that default to a number are parameters that start there."""
         if self.starred:
             raise InputError("The function takes *args, so give start to say how many there are.")
-        arguments = inspect.signature(function).parameters if self.names != tuple(self.required) else {}
+        arguments = (
+            inspect.signature(function).parameters if self.names != tuple(self.required) else {}
+        )
         defaults = {name: arguments[name].default for name in self.positional if arguments}
-        return {k: v for k, v in defaults.items() if isinstance(v, Real) and type(v) is not bool}
+        return {k: v for k, v in defaults.items() if type(v) is not bool and isinstance(v, Real)}
 
     def _given(self, count: int, fixed: tuple[str, ...]) -> list[str]:
         """Return the names that a sequence of starts stands for: all, or else the free ones."""
@@ -93,7 +97,9 @@ class Signature:
             )
         return [*self.positional[:count], *(f"p{i}" for i in range(len(self.positional), count))]
 
-    def _plan(self, given: Any, fixed: tuple[str, ...], supplied: tuple[str, ...]) -> tuple[Layout, int]:
+    def _plan(
+        self, given: Any, fixed: tuple[str, ...], supplied: tuple[str, ...]
+    ) -> tuple[Layout, int]:
         named = self._given(given, fixed) if isinstance(given, int) else given
         if not self.open:
             check_names("start", named, self.names)

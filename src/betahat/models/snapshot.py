@@ -38,7 +38,7 @@ def floats(data: Any, name: str) -> Array:
 
 def _alias(data: Array) -> Array:
     """Return the array as one that passes for writable, or each kernel would compile twice."""
-    data = np.require(data, requirements="CA")
+    data = np.require(data, requirements=["C", "A"])
     if data.flags.writeable:
         return data
     interface = {**data.__array_interface__, "data": (data.ctypes.data, False)}

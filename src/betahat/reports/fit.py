@@ -41,7 +41,9 @@ def _rows(estimate: Estimate, table: WaldTable) -> list[list[str]]:
     for j, label in enumerate(estimate.layout.labels):
         value, error = table.estimate[j], table.error[j]
         limits = [rounded(limit[j], error) for limit in table.limits]
-        rest = [rounded(error, error * 10), *limits] if estimate.unit_errors[j] else ["fixed", "", ""]
+        rest = (
+            [rounded(error, error * 10), *limits] if estimate.unit_errors[j] else ["fixed", "", ""]
+        )
         rows.append([label, rounded(value, error), *rest])
     return rows
 

@@ -26,7 +26,9 @@ def plot_fit(estimate: Estimate, ax: Axes | None, *, logx: bool) -> Figure:
     if single:
         x_label, x = about.predictors[0][0], about.predictors[0][1].ravel()
     else:
-        x_label, x = ("fitted", fitted) if data.y.size else ("index", np.arange(data.count) * 1.0)
+        x_label, x = (
+            ("fitted", fitted) if data.y.size else ("index", np.arange(data.count, dtype=float))
+        )
     sigma = None if data.sigma is None else data.sigma[used]
     below = None
     if ax is None and data.y.size:
@@ -36,7 +38,9 @@ def plot_fit(estimate: Estimate, ax: Axes | None, *, logx: bool) -> Figure:
     _points(ax, x[used], (data.y if data.y.size else residuals)[used], sigma, "data")
     if data.y.size:
         line = _line(estimate, x, fitted, logx=logx) if single else (np.sort(x[used]),) * 2
-        ax.plot(*line, color=_CURVE, zorder=3, label="fit" if estimate.converged else "not converged")
+        ax.plot(
+            *line, color=_CURVE, zorder=3, label="fit" if estimate.converged else "not converged"
+        )
         ax.legend(frameon=False, loc="best" if data.count <= _CROWDED else "upper right")
     # Names come from the user's data, so a dollar sign in one must not start mathematics.
     ax.set_ylabel(about.response, parse_math=False)
@@ -53,7 +57,9 @@ def plot_fit(estimate: Estimate, ax: Axes | None, *, logx: bool) -> Figure:
 
 def _points(ax: Axes, x: Array, y: Array, sigma: Array | None, label: str | None) -> None:
     if len(x) > _CROWDED:
-        ax.plot(x, y, ",", color=_DATA, alpha=max(0.05, (_CROWDED / len(x)) ** 0.5), rasterized=True)
+        ax.plot(
+            x, y, ",", color=_DATA, alpha=max(0.05, (_CROWDED / len(x)) ** 0.5), rasterized=True
+        )
     else:
         ax.errorbar(x, y, sigma, fmt="o", color=_DATA, markersize=3.5, elinewidth=0.8, label=label)
 

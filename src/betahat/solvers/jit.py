@@ -12,7 +12,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core import event, types
+from numba import types
+from numba.core import event
 from numba.extending import intrinsic, overload, register_jitable
 from platformdirs import user_cache_dir
 

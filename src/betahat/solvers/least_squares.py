@@ -62,8 +62,8 @@ def trial_gradient(model: Model, s: Descent) -> None:
     model.trial_gradient(s)
 
 
-def sharpen(model: Model, s: Descent) -> bool:
-    return model.sharpen(s)
+def sharpen(model: Any, s: Descent) -> bool:
+    return bool(model.sharpen(s))
 
 
 @kernel

@@ -161,7 +161,7 @@ def _farthest(s: Descent, j: int) -> float:
     A model often degenerates on a bound (a height or a width of zero), so a parameter lands there
     only if it was heading there on the step before as well.
     """
-    bound = s.lower[j] if s.step[j] < 0 else s.upper[j]
+    bound: float = s.lower[j] if s.step[j] < 0 else s.upper[j]
     return bound if s.nearing[j] or math.isinf(bound) else bound + 0.1 * (s.x[j] - bound)
 
 

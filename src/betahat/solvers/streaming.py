@@ -24,7 +24,7 @@ class Stream(NamedTuple):
     prepare: int
     rows: int
     inputs: bytes
-    count: int
+    total: int
     y: Array
     scatter: Array
     weighting: int
@@ -42,7 +42,7 @@ def _prepare(m: Stream, slot: int, point: Array) -> None:
 def _fill(m: Stream, slot: int, point: Array, first: int) -> int:
     """Put the weighted [J r] for the next rows in a block, and return how many rows there are."""
     block, stride = m.blocks[slot], len(m.roots)
-    count = min(stride, m.count - first)
+    count = min(stride, m.total - first)
     call(m.rows, (m.inputs, point, m.scratch[slot], first, count, block, stride))
     weigh(block, first, count, m.y, m.scatter, m.weighting, m.roots)
     return count
@@ -55,7 +55,7 @@ def _sweep(m: Stream, s: Descent, point: Array, total: Array, squared: bool) -> 
     _prepare(m, 0, point)
     s.evaluations += 1
     cost = 0.0
-    for first in range(0, m.count, len(m.roots)):
+    for first in range(0, m.total, len(m.roots)):
         count = _fill(m, 0, point, first)
         residuals = m.blocks[0, s.size, :count]
         cost += dot(residuals, residuals)
@@ -72,7 +72,7 @@ def _cross(m: Stream, s: Descent, point: Array) -> None:
     _prepare(m, 0, point)
     _prepare(m, 1, s.trial)
     s.evaluations += 1
-    for first in range(0, m.count, len(m.roots)):
+    for first in range(0, m.total, len(m.roots)):
         _fill(m, 0, point, first)
         residuals = m.blocks[1, s.size, : _fill(m, 1, s.trial, first)]
         for j in range(s.size):

@@ -13,8 +13,8 @@ from typing import Annotated, Any, ClassVar, Self, get_type_hints
 
 import numpy as np
 from llvmlite import ir
-from numba import extending
-from numba.core import cgutils, types
+from numba import extending, types
+from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.np.arrayobj import populate_array
 
@@ -44,7 +44,7 @@ class Workspace:
         """Return a new workspace for this many unknowns."""
         constant, linear, quadratic = cls._cells
         workspace = cls(np.zeros(constant + size * (linear + size * quadratic)))
-        workspace._scalars[0] = size  # type: ignore[call-overload]
+        workspace._scalars[0] = size
         return workspace
 
     def __init_subclass__(cls) -> None:
@@ -183,5 +183,7 @@ def _unbox(kind: Any, workspace: Any, boxing: Any) -> Any:
     boxing.pyapi.decref(memory)  # the workspace keeps it alive
     if boxing.context.enable_nrt:
         boxing.context.nrt.decref(boxing.builder, types.float64[::1], array.value)
-    view = boxing.context.make_array(types.float64[::1])(boxing.context, boxing.builder, array.value)
+    view = boxing.context.make_array(types.float64[::1])(
+        boxing.context, boxing.builder, array.value
+    )
     return extending.NativeValue(_at(boxing.builder, view.data), is_error=array.is_error)

@@ -1,0 +1,1 @@
+"""betahat beside its peers, in one run. `python -m benchmarks [NAME ...]` runs them."""
