@@ -44,4 +44,4 @@ def _row_exponents(matrix: Array) -> np.typing.NDArray[np.intc]:
     logs = np.frexp(matrix)[1]
     columns = logs.sum(axis=0) // np.maximum(nonzero.sum(axis=0), 1)
     sizes = (logs - columns).max(axis=1, where=nonzero, initial=-9999)
-    return np.where(nonzero.any(axis=1), sizes, sizes.max()).astype(np.intc)
+    return np.asarray(np.where(nonzero.any(axis=1), sizes, sizes.max()), np.intc)

@@ -16,7 +16,6 @@ ORTHOGONAL = 4096 * EPS
 WIDEST_DENSE_BLOCK = 8000
 
 
-
 class Normal(Protocol):
     """The inverse C of A^T A, with zero rows and columns in the places of aliased columns."""
 

@@ -34,7 +34,9 @@ class Refined(NamedTuple):
     change: float
 
 
-def refine(correct: Correction, start: Doubled, lengths: Array, goal: float = _DOUBLED_GOAL) -> Refined:
+def refine(
+    correct: Correction, start: Doubled, lengths: Array, goal: float = _DOUBLED_GOAL
+) -> Refined:
     """Take steps until they fall below `goal` beside the solution, or stop shrinking.
 
     `lengths` are those of the columns, by which the unknowns are compared.

@@ -30,6 +30,11 @@ class Sparse(NamedTuple):
         return cls(rows[order], columns[order], values[order], shape)
 
     @classmethod
+    def of_dense(cls, matrix: Array) -> "Sparse":
+        rows, columns = np.nonzero(matrix)
+        return cls(rows, columns, matrix[rows, columns], (len(matrix), matrix.shape[1]))
+
+    @classmethod
     def identity(cls, size: int) -> "Sparse":
         return cls(np.arange(size), np.arange(size), np.ones(size), (size, size))
 

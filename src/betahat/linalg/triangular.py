@@ -23,6 +23,10 @@ SAFE_INFLATION = 1e7
 #: A combination of unit columns is zero if it is this short beside its coefficients.
 DEPENDENT = 8 * EPS
 
+#: Rows that QR takes at once. Sums of equal terms, as in a constant column, round the same way at
+#: every step, so its error can grow in proportion to this number.
+QR_HEIGHT = 1024
+
 #: For each aliased column, the columns of a combination that vanishes and their coefficients.
 Dependencies = dict[int, tuple[Index, Array]]
 
@@ -62,10 +66,10 @@ def root_of_gram(gram: Array) -> Root | None:
 
 def root_of_rows(panels: Iterable[Array], width: int) -> Root:
     """Factor the matrix whose rows are those of the panels by QR, and find its rank."""
-    upper = _triangle(panels, width)
+    upper, height = _triangle(panels, width)
     lengths = np.hypot.reduce(upper, axis=0)
     lengths[lengths == 0] = 1
-    inverse, aliased, null = _set_aside_dependent(upper / lengths)
+    inverse, aliased, null = _set_aside_dependent(upper / lengths, DEPENDENT + height * EPS / 8)
     return Root(inverse / lengths[:, None], aliased, null * lengths[aliased] / lengths[:, None])
 
 
@@ -81,23 +85,29 @@ def invert_upper(upper: Array) -> Array:
     return inverse
 
 
-def _triangle(panels: Iterable[Array], width: int) -> Array:
-    """Return R, merging the panels' triangles in pairs so that rounding grows as log(rows)."""
+def _triangle(panels: Iterable[Array], width: int) -> tuple[Array, int]:
+    """Return R, and the most rows that were factored at once.
+
+    The panels' triangles are merged in pairs, so that rounding grows only as log(rows).
+    """
     pending: list[Array] = []
-    for count, panel in enumerate(panels, 1):
+    step, height = max(QR_HEIGHT, 4 * width), 0
+    parts = (panel[k : k + step] for panel in panels for k in range(0, len(panel), step))
+    for count, panel in enumerate(parts, 1):
+        height = max(height, len(panel))
         pending.append(_merged([panel]))
         while count % 2 == 0:
             pending[-2:] = [_merged(pending[-2:])]
             count //= 2
     upper = pending[0] if len(pending) == 1 else _merged([*pending, np.zeros((1, width))])
-    return np.vstack([upper, np.zeros((width - len(upper), width))])
+    return np.vstack([upper, np.zeros((width - len(upper), width))]), height
 
 
 def _merged(blocks: list[Array]) -> Array:
     return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
 
 
-def _set_aside_dependent(upper: Array) -> Root:
+def _set_aside_dependent(upper: Array, tolerance: float) -> Root:
     """Take unit columns from left to right, keeping those that add a direction, as R's lm does.
 
     A column is judged by what is left of it beside the size of the combination that removes the
@@ -111,7 +121,7 @@ def _set_aside_dependent(upper: Array) -> Root:
         combination[:k], combination[k] = -inverse[:k, :rank] @ upper[:rank, k], 1
         remainder = upper[rank : k + 1, k]
         length, size = math.hypot(*remainder), float(np.abs(combination).sum())
-        if length <= DEPENDENT * size:
+        if length <= tolerance * size:
             aliased.append(k)
             null.append(np.where(np.abs(combination) > math.sqrt(EPS) * size, combination, 0))
             null[-1][k] = 1

@@ -124,7 +124,10 @@ def _shifts(terms: Monomials, shiftable: Mask) -> Index:
 def _choose_frame(
     values: Array, rows: int, row_step: int, column_step: int, exponents: Index, shiftable: Mask
 ) -> tuple[Array, Array]:
-    """Centre each variable that may be, and scale it to about [-1, 1]."""
+    """Centre each variable that may be, and scale it to about [-1, 1].
+
+    There are no units if one of them would overflow or underflow.
+    """
     frame, units = np.zeros((2, len(exponents))), np.ones(exponents.shape[1])
     for j in range(len(exponents)):
         x = values[j * column_step :: row_step][:rows]
@@ -137,6 +140,9 @@ def _choose_frame(
         for k in range(len(units)):
             for _ in range(exponents[j, k]):
                 units[k] *= scale
+    for unit in units:
+        if not 1e-290 < unit < 1e290:
+            return frame, units[:0]
     return frame, units
 
 

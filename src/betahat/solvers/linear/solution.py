@@ -7,20 +7,27 @@ import numpy as np
 from betahat.core.errors import ConvergenceError
 from betahat.core.values import Array
 from betahat.linalg.refinement import Refined
-from betahat.linalg.sparse import Index, Sparse
+from betahat.linalg.sparse import Index
 from betahat.linalg.triangular import Dependencies
 
 NO_COLUMNS = np.zeros(0, np.intp)
+NO_WEIGHTS = np.zeros(0)
 
 
 class Spread(Protocol):
-    """The covariance C of the coefficients, for noise of variance 1 at weight 1."""
+    """The uncertainty of a solution, for noise of variance 1 at weight 1.
 
-    def solve(self, right: Array) -> Array:
-        """Return C times a matrix."""
+    Aliased columns count as absent, so their entries are zero.
+    """
 
-    def variances(self, combinations: Sparse) -> Array:
-        """Return the diagonal of S C S^T, for a matrix S."""
+    def covariance(self) -> Array:
+        """Return the covariance matrix of the coefficients."""
+
+    def errors(self) -> Array:
+        """Return the standard error of each coefficient."""
+
+    def errors_at(self, rows: Array) -> Array:
+        """Return the standard error of the fitted value at each of some new rows."""
 
 
 class Solved(NamedTuple):
@@ -35,6 +42,7 @@ class Solved(NamedTuple):
     residuals: Array
     rank: int
     passes: int
+    method: str
     spread: Spread
     dependencies: Dependencies
     undetermined: Index = NO_COLUMNS

@@ -1,20 +1,20 @@
-"""Dense problems with at least as many rows as columns, by the cheapest method that is safe.
+"""Dense problems, tall as a rule, by the cheapest method that is safe.
 
 In order: Cholesky's method, Householder QR, and QR with sorted rows and pivoted columns. Each is
 followed by refinement in doubled precision, so all give the same digits where more than one works.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from betahat.core.values import Array
 from betahat.linalg import refinement
 from betahat.linalg.doubled import Doubled
-from betahat.linalg.sparse import PANEL_SIZE, Index, Sparse
+from betahat.linalg.sparse import PANEL_SIZE, Index
 from betahat.linalg.triangular import Root, root_of_gram, root_of_rows
 from betahat.solvers.linear import design as designs
+from betahat.solvers.linear.basis import Basis
 from betahat.solvers.linear.design import Design
 from betahat.solvers.linear.passes import refine, residuals_at, solve_by_gram
 from betahat.solvers.linear.solution import Solved, checked
@@ -23,43 +23,16 @@ from betahat.solvers.linear.solution import Solved, checked
 NARROW = 96
 
 
-
-class Basis(NamedTuple):
-    """A solution in the design's own columns, where predictions suffer no cancellation.
-
-    Attributes:
-        x: for each right-hand side, the high parts, the low parts, and the user's coefficients.
-        root: W, with W W^T the covariance.
-    """
-
-    design: Design
-    x: Array
-    root: Array
-
-    def solve(self, right: Array) -> Array:
-        root = self._user_root()
-        return np.asarray(root @ (root.T @ right))
-
-    def variances(self, combinations: Sparse) -> Array:
-        root, total = self._user_root(), np.zeros(combinations.shape[0])
-        for rows, panel in combinations.panels():
-            total[rows] = np.square(panel @ root).sum(axis=1)
-        return total
-
-    def _user_root(self) -> Array:
-        return designs.columns_to_user_basis(self.design, self.root)
-
-
 def solve_quickly(design: Design, right: Array, weights: Array) -> Solved | None:
     """Solve in one call to machine code, unless the problem is hard or holds a NaN or infinity."""
     size, sides = len(design.units), len(right)
-    if size + sides > NARROW:
+    if size + sides > NARROW or size > design.rows:
         return None
     root, x, residuals = np.empty((size, size)), np.empty((sides, 3, size)), np.empty(right.shape)
     passes = solve_by_gram(design, right, weights, root, x, residuals)
     if not passes:
         return None
-    return Solved(x[:, 2], residuals, size, passes + 1, Basis(design, x, root), {})
+    return Solved(x[:, 2], residuals, size, passes + 1, "Cholesky", Basis(design, x, root), {})
 
 
 def solve_carefully(design: Design, right: Array, weights: Array) -> Solved:
@@ -76,6 +49,7 @@ def solve_carefully(design: Design, right: Array, weights: Array) -> Solved:
         residuals=problem.residuals / units[:, None],
         rank=size - len(root.aliased),
         passes=passes,
+        method=problem.method,
         spread=Basis(design, x, np.ascontiguousarray(root.inverse * root_unit)),
         dependencies=root._replace(null=null).dependencies(np.arange(size)),
     )
@@ -89,7 +63,7 @@ def powers_of_two(sizes: Array) -> Array:
 class _Problem:
     def __init__(self, design: Design, right: Array, weights: Array) -> None:
         self.design, self.right, self.weights = design, right, weights
-        self.size = len(design.units)
+        self.size, self.method = len(design.units), "Cholesky"
         self.x, self.residuals = np.zeros((len(right), 3, self.size)), np.empty(right.shape)
         self._roots = np.sqrt(weights) if weights.size else np.ones(design.rows)
 
@@ -104,6 +78,7 @@ class _Problem:
             self.x[:, 0] = moments @ root.inverse @ root.inverse.T
             if passes := self._refine(root, lengths):
                 return root, passes + 1
+        self.method = "QR"
         root = root_of_rows((panel for _, panel in self._panels()), self.size)
         balanced = self._rank_when_balanced(root)
         self.x[:] = 0
@@ -112,11 +87,11 @@ class _Problem:
         return self._solve_graded(balanced, lengths)
 
     def _panels(self) -> Iterator[tuple[slice, Array]]:
-        # Short panels for QR: its rounding error grows with their height.
-        height = max(min(PANEL_SIZE // self.size, 2048), 4 * self.size)
+        height = max(PANEL_SIZE // self.size, 4 * self.size)
         for first in range(0, self.design.rows, height):
             rows = slice(first, min(first + height, self.design.rows))
-            yield rows, designs.panel(self.design, first, rows.stop - first) * self._roots[rows, None]
+            panel = designs.panel(self.design, first, rows.stop - first)
+            yield rows, panel * self._roots[rows, None]
 
     def _whole(self) -> Array:
         return designs.panel(self.design, 0, self.design.rows) * self._roots[:, None]
@@ -151,4 +126,4 @@ class _Problem:
             x[:2], residuals[:], passes = found.solution, found.residuals, passes + found.passes
             x[2] = x[0]
             designs.to_user_basis(self.design, x[2], x[1].copy(), False)
-        return root._replace(inverse=np.linalg.qr(inverse.T, mode="r").T), passes + 3
+        return root._replace(inverse=np.asarray(np.linalg.qr(inverse.T, mode="r")).T), passes + 3

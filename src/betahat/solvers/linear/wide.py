@@ -20,7 +20,6 @@ from betahat.solvers.linear.passes import residuals_at
 from betahat.solvers.linear.solution import Solved, checked
 
 
-
 class _Rows(Protocol):
     """A matrix A, the dependencies among its rows, and the pseudo-inverse L of the others."""
 
@@ -95,13 +94,18 @@ class _Shortest:
         found = checked(refine(correct, (zeros, zeros), self._rows.lengths))
         return found._replace(residuals=self._rows.residuals(b, found.solution))
 
-    def solve(self, right: Array) -> Array:
-        covariances = [self._consistent(self._variances * self._rows.lower(x)) for x in right.T]
-        return np.transpose([self._rows.lift(b) for b in covariances])
+    def covariance(self) -> Array:
+        return np.array([self._covariance_with(row) for row in np.eye(len(self._rows.lengths))])
 
-    def variances(self, combinations: Sparse) -> Array:
-        rows = (combinations.dense_rows(np.array([k])) for k in range(combinations.shape[0]))
-        return np.array([(row @ self.solve(row.T)).item() for row in rows])
+    def errors(self) -> Array:
+        size = len(self._rows.lengths)
+        return np.concatenate([self.errors_at(np.eye(1, size, k)) for k in range(size)])
+
+    def errors_at(self, rows: Array) -> Array:
+        return np.sqrt([abs(row @ self._covariance_with(row)) for row in rows])
+
+    def _covariance_with(self, row: Array) -> Array:
+        return self._rows.lift(self._consistent(self._variances * self._rows.lower(row)))
 
     def _consistent(self, b: Array) -> Array:
         """Return the nearest vector, in the weighted sense, that obeys the rows' dependencies."""
@@ -123,6 +127,7 @@ def solve_wide(rows: _Rows, right: Array, weights: Array) -> Solved:
         residuals=np.array([each.residuals for each in found]),
         rank=count - len(rows.dependencies),
         passes=sum(each.passes for each in found),
+        method="shortest solution",
         spread=shortest,
         dependencies={},
         undetermined=np.flatnonzero(np.abs(recovered - probe) > 1e-9 * probe),
