@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -88,4 +89,4 @@ def _obstacle(cause: Exception, error: Exception) -> str:
         return construct
     code, number = lines[0]
     inside = f", inside {lines[1][0].co_name}()" if lines[1:] else ""
-    return f"{construct}, at line {number} of {Path(code.co_filename).name}{inside}"
+    return f"{construct}, at line {number} of {code.co_filename.rpartition(os.sep)[2]}{inside}"

@@ -67,7 +67,9 @@ class CurveCall(Call):
         self.function, self.parameters, self.identity, self.x = function, parameters, identity, x
 
     def plain(self, vector: Array) -> Any:
-        return self.function(spare(self.x), *self.parameters.arguments(vector))
+        x, parameters = self.x, self.parameters
+        arguments = vector.flat if parameters.simple else parameters.arguments(vector)
+        return self.function(x.copy() if type(x) is np.ndarray else spare(x), *arguments)
 
     def traced(self, tape: Tape) -> Any:
         return self.function(lend(self.x), *self.parameters.tracers(tape))

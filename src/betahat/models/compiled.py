@@ -26,8 +26,13 @@ class Compiled:
     def __init__(self, call: Call, traced: Trace) -> None:
         routine, tape, self.shape = traced
         self.call, self.routine = call, routine
-        self.columns = [c.flatten() if c.size <= LARGE else c.reshape(-1) for c in tape.columns]
-        self.inputs = routine.pack(*tape.sizes, *map(address, self.columns), *tape.numbers)
+        self.columns, addresses = [], []
+        for column in tape.columns:  # small ones are copied, in case the caller overwrites them
+            self.columns.append(
+                flat := column.flatten() if column.size <= LARGE else column.ravel()
+            )
+            addresses.append(address(flat))
+        self.inputs = routine.pack(*tape.sizes, *addresses, *tape.numbers)
         self.cells = routine.scratch_cells(tape.sizes)
         #: Whether an earlier check of the same function and structure vouches for this one.
         self.checked = not tape.doubtful and call.identity in routine.trusted

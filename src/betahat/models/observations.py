@@ -112,7 +112,7 @@ def observe(
 ) -> Observations:
     """Check a response from `floats`, and leave out the rows in which anything is missing."""
     flat = y if y.ndim == 1 else y.reshape(-1)
-    found = Observations(flat, y.shape, y.size, y.size)
+    found = Observations(flat, y.shape, y.size, y.size, NOTHING)
     gaps = {}
     for name, values in predictors:
         if not all_finite(values if values.ndim == 1 else values.reshape(-1)):

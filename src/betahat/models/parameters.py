@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,7 @@ class Parameters:
     def tracers(self, tape: Tape) -> list[Any]:
         """Return `arguments` for a trace."""
         if self.simple:
-            return [Tracer(tape, j) for j in range(self.free.size)]
+            return list(map(Tracer, repeat(tape), range(self.free.size)))
         traced = {
             name: Tracer(tape, place)
             if isinstance(place, int)

@@ -75,6 +75,8 @@ class PythonModel:
         size, count = len(call.parameters.start), observations.count
         self._shape = first.shape if first.size == count else (count,)
         self._linearisation, self._points = np.empty((size + 1, count)), np.empty((size, size))
+        rows = self._linearisation.reshape(size + 1, *self._shape)
+        self._differences = [(self._points[j], rows[j, ...]) for j in range(size)]
         self._residuals = np.empty((1, count))
         #: The points last linearised and last measured, as bytes, each with its values.
         self._current = self._trial = call.parameters.start.tobytes(), self._flat(first)
@@ -106,7 +108,8 @@ class PythonModel:
         return s.stop
 
     def measure(self, s: Descent) -> None:
-        self._trial = s.trial.tobytes(), self.values(s.trial)
+        if (key := s.trial.tobytes()) != self._trial[0]:
+            self._trial = key, self._flat(self.call.plain(s.trial))
         stored.weigh_trial(s, self._trial[1], self._residuals, *self._data)
 
     def linearise(self, s: Descent) -> None:
@@ -133,9 +136,8 @@ class PythonModel:
     def _forward(self, s: Descent) -> bool:
         values, plain = self._current[1], self.call.plain
         stored.forward_points(s, values, self._points)
-        rows = self._linearisation.reshape(-1, *self._shape)
-        for j, point in enumerate(self._points):
-            rows[j] = plain(point)
+        for point, row in self._differences:
+            row[...] = plain(point)
         return stored.forward_differences(s, self._points, values, self._linearisation, *self._data)
 
     def _central(self, s: Descent, *, measure_noise: bool) -> None:

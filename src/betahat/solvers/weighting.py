@@ -12,7 +12,7 @@ from betahat.solvers.jit import allocating_kernel, kernel, vector_kernel
 from betahat.solvers.triangular import add_block, add_products, dot
 
 #: Rows in a block: few enough for the first-level cache, and enough to hide the cost of a call.
-BLOCK = 256
+BLOCK = 512
 
 
 class Weighting(IntEnum):

@@ -6,10 +6,11 @@ fields by the same names, and the whole state costs one allocation and passes as
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, ClassVar, Self, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_type_hints
 
 import numpy as np
 from llvmlite import ir
@@ -26,44 +27,75 @@ Vector = Annotated[Array, (1, 0)]
 Row = Annotated[Array, (1, 1)]
 Matrix = Annotated[Array, (1, 1), (1, 1)]
 
-_INTEGER = ir.IntType(64)
-_SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
+_INTEGER, _DATA = ir.IntType(64), ir.DoubleType().as_pointer()
+_SCALARS = {
+    float: (types.float64, ctypes.c_double),
+    int: (types.int64, ctypes.c_int64),
+    bool: (types.boolean, ctypes.c_bool),
+}
 
 
-class Workspace:
-    """Fields laid over `memory`. The first is the size, and every one starts at zero."""
+class _Declaration(type(ctypes.Union)):  # type: ignore[misc]
+    """Lays out the annotated fields of a class: the size, a cell for each number, the arrays."""
 
-    size: int
+    def __init__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> None:
+        super().__init__(name, bases, namespace)
+        if ctypes.Union in bases:
+            return
+        hints = get_type_hints(cls, include_extras=True)
+        fields = {name: hint for name, hint in hints.items() if name not in _BUILT_IN}
+        scalars = {name: _SCALARS[hint] for name, hint in fields.items() if hint in _SCALARS}
+        members = [("_size", ctypes.c_double)] + [
+            member
+            for name, (_, c_type) in scalars.items()
+            for member in ((name, c_type), (f"_align_{name}", ctypes.c_double * 0))
+        ]
+        cls._anonymous_ = ["_numbers"]
+        cls._fields_ = [("_numbers", type(name, (ctypes.Structure,), {"_fields_": members}))]
+        kind = cls._numba_type_ = _WorkspaceType(name)
+        typed = {"size": types.int64}
+        for cell, (name, (numba_type, _)) in enumerate(scalars.items(), 1):
+            typed[name] = _add_scalar(kind, name, numba_type, cell)
+        offset = np.array([len(typed), 0, 0])
+        for name in (name for name in fields if name not in scalars):
+            lengths = fields[name].__metadata__
+            typed[name] = _add_array(cls, kind, name, lengths, offset.tolist())
+            (a, b), (c, d) = (*lengths, (0, 1))[:2]
+            offset += (b * d, a * d + b * c, a * c)
+        cls._cells = tuple(offset.tolist())
+        _teach_numba(cls, kind, typed)
+
+
+class Workspace(ctypes.Union, metaclass=_Declaration):
+    """Fields laid over `memory`, whose first cell is the size. The others start at zero.
+
+    Through ctypes, Python reaches the numbers quickly. Their structure is wrapped in a union
+    because Numba hashes an argument's buffer format on every call, and a union's is one letter.
+    """
+
+    memory: Array
     _cells: ClassVar[tuple[int, int, int]]  # memory needed, as a polynomial in the size
 
-    def __init__(self, memory: Array) -> None:
-        self.memory, self._scalars = memory, memory.data
+    if TYPE_CHECKING:
+
+        def __init__(self, memory: Array) -> None:
+            """In a kernel, lay the fields over an array."""
 
     @classmethod
     def of_size(cls, size: int) -> Self:
         """Return a new workspace for this many unknowns."""
         constant, linear, quadratic = cls._cells
-        workspace = cls(np.zeros(constant + size * (linear + size * quadratic)))
-        workspace._scalars[0] = size
+        memory = np.zeros(constant + size * (linear + size * quadratic))
+        workspace = cls.from_buffer(memory)  # type: ignore[arg-type]
+        workspace.memory, workspace._size = memory, size
         return workspace
 
-    def __init_subclass__(cls) -> None:
-        hints = get_type_hints(cls, include_extras=True)
-        fields = {name: hint for name, hint in hints.items() if name[0] != "_"}
-        kind = _WorkspaceType(cls.__name__)
-        cls._numba_type_ = kind  # type: ignore[attr-defined]
-        typed, offset = {}, np.zeros(3, int)
-        for name in sorted(fields, key=lambda name: fields[name] not in _SCALARS):
-            hint, start = fields[name], offset.tolist()
-            if hint in _SCALARS:
-                typed[name] = _add_scalar(cls, kind, name, hint, start[0])
-                offset[0] += 1
-            else:
-                typed[name] = _add_array(cls, kind, name, hint.__metadata__, start)
-                (a, b), (c, d) = (*hint.__metadata__, (0, 1))[:2]
-                offset += (b * d, a * d + b * c, a * c)
-        cls._cells = tuple(offset.tolist())
-        _teach_numba(cls, kind, typed)
+    @property
+    def size(self) -> int:
+        return int(self._size)
+
+
+_BUILT_IN = Workspace.__annotations__
 
 
 class _ArrayField:
@@ -73,17 +105,17 @@ class _ArrayField:
         self._name = name
 
         @cache
-        def place(size: float) -> tuple[slice, list[int]]:
+        def place(size: float) -> tuple[slice, list[int] | None]:
             p = int(size)
             first, shape = start[0] + p * (start[1] + p * start[2]), [a * p + b for a, b in lengths]
-            return slice(first, first + math.prod(shape)), shape
+            return slice(first, first + math.prod(shape)), shape if len(shape) > 1 else None
 
         self._place = place
 
     def __get__(self, workspace: Any, _: type) -> Any:
-        cells, shape = self._place(workspace._scalars[0])
+        cells, shape = self._place(workspace._size)
         view = workspace.memory[cells]
-        view = workspace.__dict__[self._name] = view.reshape(shape) if len(shape) > 1 else view
+        view = workspace.__dict__[self._name] = view.reshape(shape) if shape else view
         return view
 
 
@@ -102,25 +134,19 @@ def _cell(builder: Any, workspace: Any, index: Any) -> Any:
     return builder.gep(builder.extract_value(workspace, 0), [index])
 
 
-def _add_scalar(cls: type, kind: Any, name: str, python_type: type, index: int) -> Any:
-    """Define a number. It is held as a double, whatever its type."""
-    numba_type = _SCALARS[python_type]
+def _add_scalar(kind: Any, name: str, numba_type: Any, index: int) -> Any:
+    """Define a number, which has a cell to itself."""
 
-    def write(self: Any, value: float) -> None:
-        self._scalars[index] = value
-
-    def read(self: Any) -> Any:
-        return python_type(self._scalars[index])
-
-    setattr(cls, name, property(read, write))
+    def pointer(context: Any, builder: Any, workspace: Any) -> Any:
+        cell = _cell(builder, workspace, _INTEGER(index))
+        return builder.bitcast(cell, context.get_data_type(numba_type).as_pointer())
 
     def load(context: Any, builder: Any, _: Any, workspace: Any) -> Any:
-        stored = builder.load(_cell(builder, workspace, _INTEGER(index)))
-        return context.cast(builder, stored, types.float64, numba_type)
+        return context.unpack_value(builder, numba_type, pointer(context, builder, workspace))
 
     def store(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        value = context.cast(builder, args[1], signature.args[1], types.float64)
-        builder.store(value, _cell(builder, args[0], _INTEGER(index)))
+        value = context.cast(builder, args[1], signature.args[1], numba_type)
+        context.pack_value(builder, numba_type, value, pointer(context, builder, args[0]))
 
     extending.lower_getattr(kind, name)(load)
     extending.lower_setattr(kind, name)(store)
@@ -167,6 +193,8 @@ def _teach_numba(cls: type, kind: Any, fields: dict[str, Any]) -> None:
     def typer(_: Any) -> Callable[[Any], Any]:
         return lambda memory: kind
 
+    extending.typeof_impl.register(cls)(lambda *_: kind)
+    extending.lower_getattr(kind, "size")(lambda _, builder, __, s: builder.extract_value(s, 1))
     extending.type_callable(cls)(typer)
     extending.lower_builtin(cls, types.Array)(over)
 
@@ -178,12 +206,9 @@ def _at(builder: Any, data: Any) -> Any:
 
 @extending.unbox(_WorkspaceType)  # type: ignore[untyped-decorator]
 def _unbox(kind: Any, workspace: Any, boxing: Any) -> Any:
-    memory = boxing.pyapi.object_getattr_string(workspace, "memory")
-    array = boxing.unbox(types.float64[::1], memory)
-    boxing.pyapi.decref(memory)  # the workspace keeps it alive
-    if boxing.context.enable_nrt:
-        boxing.context.nrt.decref(boxing.builder, types.float64[::1], array.value)
-    view = boxing.context.make_array(types.float64[::1])(
-        boxing.context, boxing.builder, array.value
-    )
-    return extending.NativeValue(_at(boxing.builder, view.data), is_error=array.is_error)
+    buffer = boxing.pyapi.alloca_buffer()
+    failed = cgutils.is_not_null(boxing.builder, boxing.pyapi.get_buffer(workspace, buffer))
+    # The address is the first member of a Py_buffer. The caller keeps the workspace alive.
+    data = boxing.builder.load(boxing.builder.bitcast(buffer, _DATA.as_pointer()))
+    boxing.pyapi.release_buffer(buffer)
+    return extending.NativeValue(_at(boxing.builder, data), is_error=failed)
