@@ -12,6 +12,8 @@ from betahat.linalg.triangular import Root, root_of_rows
 #: Rows whose sizes lie within this many powers of two count as alike.
 _ALIKE = 10
 
+_Exponents = np.typing.NDArray[np.intc]
+
 
 def rank_when_balanced(matrix: Array, found: Root) -> Root:
     """Look again for dependent columns with the rows scaled alike, and keep the higher rank."""
@@ -32,16 +34,23 @@ def pseudo_inverse(matrix: Array) -> Array:
     """
     inverse = np.zeros(matrix.shape[::-1])
     if matrix.size:
-        rows = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
-        q, r, columns = qr(matrix[rows], mode="economic", pivoting=True)
-        inverse[np.ix_(columns, rows)] = solve_triangular(r, q.T)
+        scales = -_column_exponents(matrix)
+        scaled = np.ldexp(matrix, scales)
+        rows = np.argsort(-np.abs(scaled).max(axis=1), kind="stable")
+        q, r, columns = qr(scaled[rows], mode="economic", pivoting=True)
+        inverse[np.ix_(columns, rows)] = np.ldexp(solve_triangular(r, q.T), scales[columns, None])
     return inverse
 
 
-def _row_exponents(matrix: Array) -> np.typing.NDArray[np.intc]:
+def _column_exponents(matrix: Array) -> _Exponents:
+    """Return log2 of each column's geometric mean, which a few large rows hardly move."""
+    counts = np.maximum(np.count_nonzero(matrix, axis=0), 1)
+    return np.asarray(np.frexp(matrix)[1].sum(axis=0) // counts, np.intc)
+
+
+def _row_exponents(matrix: Array) -> _Exponents:
     """Return log2 of each row's largest entry, once the columns have equal geometric means."""
     nonzero = matrix != 0
-    logs = np.frexp(matrix)[1]
-    columns = logs.sum(axis=0) // np.maximum(nonzero.sum(axis=0), 1)
-    sizes = (logs - columns).max(axis=1, where=nonzero, initial=-9999)
+    logs = np.frexp(matrix)[1] - _column_exponents(matrix)
+    sizes = logs.max(axis=1, where=nonzero, initial=-9999)
     return np.asarray(np.where(nonzero.any(axis=1), sizes, sizes.max()), np.intc)

@@ -45,7 +45,7 @@ class Monomials:
                 f"The exponents have shape {table.shape}, but need a row for each of the "
                 f"{variables} variables and a column for each term."
             )
-        valid = np.isfinite(table) & (table >= 0) & (table == np.round(table))
+        valid = (table >= 0) & (table < 2**31) & (table == np.round(table))
         if not valid.all():
             variable, term = np.argwhere(~valid)[0]
             raise InputError(

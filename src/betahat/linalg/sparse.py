@@ -35,6 +35,12 @@ class Sparse(NamedTuple):
         return cls(rows, columns, matrix[rows, columns], (len(matrix), matrix.shape[1]))
 
     @classmethod
+    def of_scipy(cls, matrix: Any) -> "Sparse":
+        """Return a CSR matrix of SciPy's that has no duplicate entries."""
+        rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+        return cls(rows, matrix.indices.astype(np.intp), matrix.data, matrix.shape)
+
+    @classmethod
     def identity(cls, size: int) -> "Sparse":
         return cls(np.arange(size), np.arange(size), np.ones(size), (size, size))
 

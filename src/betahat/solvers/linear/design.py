@@ -61,6 +61,10 @@ class Recipe(NamedTuple):
         exponents = np.ascontiguousarray(terms.exponents)
         return cls(exponents, shiftable, _products(terms), _shifts(terms, shiftable))
 
+    def unshifted(self) -> "Recipe":
+        """Return the recipe that leaves the origin where it is."""
+        return self._replace(shiftable=np.zeros_like(self.shiftable), shifts=_NO_STEPS)
+
 
 _NO_STEPS = np.zeros((0, 3), np.intp)
 

@@ -1,6 +1,6 @@
 """What every linear solver returns."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from betahat.core.values import Array
 from betahat.linalg.refinement import Refined
 from betahat.linalg.sparse import Index
 from betahat.linalg.triangular import Dependencies
+from betahat.solvers.linear.basis import Basis
 
 NO_COLUMNS = np.zeros(0, np.intp)
 NO_WEIGHTS = np.zeros(0)
@@ -46,6 +47,19 @@ class Solved(NamedTuple):
     spread: Spread
     dependencies: Dependencies
     undetermined: Index = NO_COLUMNS
+
+    def values_at(self, rows: Any) -> Array:
+        """Return the fitted values at new rows, dense or sparse, for each right-hand side."""
+        if isinstance(self.spread, Basis) and isinstance(rows, np.ndarray):
+            return self.spread.values_at(rows)
+        return np.asarray(rows @ self.coefficients.T).T
+
+
+def whiten(lower: Array, values: Array) -> Array:
+    """Return L^-1 times a vector or matrix, which makes noise of covariance L L^T independent."""
+    from scipy.linalg import solve_triangular
+
+    return np.asarray(solve_triangular(lower, values, lower=True))
 
 
 def checked(found: Refined) -> Refined:

@@ -19,6 +19,9 @@ from betahat.solvers.linear.design import of_matrix
 from betahat.solvers.linear.passes import residuals_at
 from betahat.solvers.linear.solution import Solved, checked
 
+#: A part of a vector that is larger than this is lost to the null space, and not to rounding.
+_LOST = 1e-9
+
 
 class _Rows(Protocol):
     """A matrix A, the dependencies among its rows, and the pseudo-inverse L of the others."""
@@ -83,6 +86,12 @@ class _Shortest:
             shape = len(variances), len(places)
             self._null = Sparse.of(np.concatenate(places), columns, np.concatenate(values), shape)
             self._normal = factor(self._null.scaled_rows(np.sqrt(variances)))
+        # What the data determine is recovered from A v, for a v with no special structure.
+        size = len(rows.lengths)
+        self._probe = (2 + np.sin(np.arange(size) ** 2.0)) / np.where(rows.lengths, rows.lengths, 1)
+        image = rows.residuals(np.zeros(len(variances)), (-self._probe, np.zeros(size)))
+        self._null_vector = self._probe - self.of(image).solution[0]
+        self.undetermined = np.flatnonzero(np.abs(self._null_vector) > _LOST * self._probe)
 
     def of(self, b: Array) -> Refined:
         target, zeros = self._consistent(b), np.zeros(len(self._rows.lengths))
@@ -98,11 +107,15 @@ class _Shortest:
         return np.array([self._covariance_with(row) for row in np.eye(len(self._rows.lengths))])
 
     def errors(self) -> Array:
-        size = len(self._rows.lengths)
-        return np.concatenate([self.errors_at(np.eye(1, size, k)) for k in range(size)])
+        errors = np.full(len(self._rows.lengths), np.inf)
+        for k in np.setdiff1d(np.arange(len(errors)), self.undetermined):
+            errors[k] = self.errors_at(np.eye(1, len(errors), k))[0]
+        return errors
 
     def errors_at(self, rows: Array) -> Array:
-        return np.sqrt([abs(row @ self._covariance_with(row)) for row in rows])
+        errors = np.sqrt([abs(row @ self._covariance_with(row)) for row in rows])
+        arbitrary = np.abs(rows @ self._null_vector) > _LOST * (np.abs(rows) @ self._probe)
+        return np.where(arbitrary, np.inf, errors)
 
     def _covariance_with(self, row: Array) -> Array:
         return self._rows.lift(self._consistent(self._variances * self._rows.lower(row)))
@@ -116,12 +129,9 @@ class _Shortest:
 
 
 def solve_wide(rows: _Rows, right: Array, weights: Array) -> Solved:
-    count, size = right.shape[1], len(rows.lengths)
+    count = right.shape[1]
     shortest = _Shortest(rows, 1 / weights if weights.size else np.ones(count))
     found = [shortest.of(b) for b in right]
-    # A coefficient is determined if it is recovered from A v, for a v with no special structure.
-    probe = (2 + np.sin(np.arange(size) ** 2.0)) / np.where(rows.lengths > 0, rows.lengths, 1)
-    recovered = shortest.of(rows.residuals(np.zeros(count), (-probe, np.zeros(size)))).solution[0]
     return Solved(
         coefficients=np.array([each.solution[0] for each in found]),
         residuals=np.array([each.residuals for each in found]),
@@ -130,5 +140,5 @@ def solve_wide(rows: _Rows, right: Array, weights: Array) -> Solved:
         method="shortest solution",
         spread=shortest,
         dependencies={},
-        undetermined=np.flatnonzero(np.abs(recovered - probe) > 1e-9 * probe),
+        undetermined=shortest.undetermined,
     )

@@ -1,0 +1,231 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from linear import exact
+from linear.exact import digits
+from numpy.testing import assert_allclose
+from scipy import sparse, stats
+
+import betahat as bh
+
+STORAGE = pytest.mark.parametrize("store", [np.asarray, sparse.csc_array])
+
+
+def problem(rows=30, columns=4, condition=10.0, seed=0):
+    rng = np.random.default_rng(seed)
+    left, _, right = np.linalg.svd(rng.normal(size=(rows, columns)), full_matrices=False)
+    matrix = left * np.geomspace(1, 1 / condition, min(rows, columns)) @ right
+    return matrix, matrix @ rng.normal(size=columns) + 0.1 * rng.normal(size=rows)
+
+
+@STORAGE
+def test_a_square_system(store):
+    fit = bh.lstsq(store([[1, 4], [2, 5]]), [2, -2])
+    assert dict(fit.params) == {"p0": -6, "p1": 2}
+    assert (fit.dof, fit.rss, fit.converged) == (0, pytest.approx(0, abs=1e-50), True)
+    assert np.isnan(fit.stderr["p0"])
+
+
+@STORAGE
+@pytest.mark.parametrize("condition", [1, 1e3, 1e6, 1e9, 1e12])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_answer_is_the_exact_one_rounded(store, condition, weighted):
+    matrix, b = problem(condition=condition)
+    matrix *= [1e-40, 1, 1e7, 1e60]
+    weights = np.geomspace(0.01, 100, len(b)) if weighted else None
+    fit = bh.lstsq(store(matrix), b, weights=weights)
+    values, errors = exact.least_squares(matrix, b, weights)
+    assert digits(fit.params, values) > 15
+    assert digits(fit.stderr, errors) > min(9, 14.5 - np.log10(condition))
+    assert_allclose(np.sqrt(fit.cov.diagonal()), fit.stderr, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("a", "b"), [(1e-200, 1), (1e200, 1), (1, 1e-200), (1e200, 1e200)])
+def test_units_whose_squares_are_out_of_range(a, b):
+    matrix, y = problem()
+    plain, scaled = bh.lstsq(matrix, y), bh.lstsq(matrix * a, y * b)
+    assert_allclose(scaled.params, np.asarray(plain.params) * (b / a), rtol=1e-13)
+    assert_allclose(scaled.stderr, np.asarray(plain.stderr) * (b / a), rtol=1e-9)
+
+
+@STORAGE
+def test_huge_weights_act_as_constraints(store):
+    matrix, b = problem()
+    weights = np.where(np.isin(np.arange(30), [7, 20]), 1e40, 1)
+    fit = bh.lstsq(store(matrix), b, weights=weights)
+    assert digits(fit.params, exact.least_squares(matrix, b, weights)[0]) > 13
+
+
+@pytest.mark.parametrize("shape", [(300, 7), (400, 120), (30_000, 5)])
+@pytest.mark.parametrize("order", ["C", "F", "strided"])
+def test_any_size_and_layout(shape, order):
+    matrix, b = problem(*shape)
+    laid = np.repeat(matrix, 2, axis=1)[:, ::2] if order == "strided" else matrix.copy(order)
+    laid.setflags(write=False)
+    fit = bh.lstsq(laid, b)
+    assert_allclose(fit.params, np.linalg.lstsq(matrix, b)[0], rtol=1e-9)
+    assert_allclose(fit.fitted, matrix @ np.asarray(fit.params), atol=1e-13)
+
+
+def test_statistics_are_those_of_simple_regression():
+    x, y = problem(columns=1)
+    fit, known = bh.lstsq(np.c_[np.ones(30), x], y), stats.linregress(x[:, 0], y)
+    assert_allclose(fit.stderr, [known.intercept_stderr, known.stderr])
+    assert_allclose([fit.r2, fit.to_frame().p["p1"]], [known.rvalue**2, known.pvalue])
+    loglik = stats.norm.logpdf(fit.residuals, scale=np.sqrt(fit.rss / 30)).sum()
+    assert_allclose([fit.loglik, fit.aic], [loglik, 6 - 2 * loglik])
+
+
+@STORAGE
+def test_sigma_gives_absolute_errors(store):
+    matrix, b = problem()
+    sigma = np.linspace(1, 3, 30)
+    fit = bh.lstsq(store(matrix), b, sigma=sigma)
+    assert_allclose(fit.cov, np.linalg.inv(matrix.T / sigma**2 @ matrix))
+    assert_allclose(fit.rss, np.sum((fit.residuals / sigma) ** 2))
+
+
+@STORAGE
+def test_correlated_noise(store):
+    matrix, b = problem()
+    covariance = 0.6 ** abs(np.subtract.outer(np.arange(30), np.arange(30)))
+    b[0] = np.nan
+    fit = bh.lstsq(store(matrix), b, sigma=covariance)
+    a, inverse = matrix[1:], np.linalg.inv(covariance[1:, 1:])
+    assert_allclose(fit.cov, np.linalg.inv(a.T @ inverse @ a))
+    assert_allclose(fit.params, fit.cov @ a.T @ inverse @ b[1:])
+    assert_allclose(fit.rss, fit.residuals[1:] @ inverse @ fit.residuals[1:])
+
+
+@STORAGE
+@pytest.mark.parametrize("case", ["plain", "weights", "sigma", "own weights", "missing"])
+def test_each_response_is_as_if_fitted_alone(store, case):
+    matrix, b = problem()
+    right = np.c_[b, 1e6 * np.cos(np.arange(30)), b**2]
+    scatter = np.linspace(1, 2, 90).reshape(30, 3)
+    options = {case.split()[-1]: scatter if "own" in case else scatter[:, 0]}
+    if case in ("plain", "missing"):
+        options, right[4, 1] = {}, np.nan if case == "missing" else 0
+    fit = bh.lstsq(store(matrix), right, **options)
+    alone = [
+        bh.lstsq(
+            matrix, right[:, k], **{n: v[:, k] if v.ndim > 1 else v for n, v in options.items()}
+        )
+        for k in range(3)
+    ]
+    for name in ("params", "stderr", "fitted", "residuals"):
+        expected = np.transpose([np.asarray(getattr(one, name)) for one in alone])
+        assert_allclose(np.reshape(getattr(fit, name), (-1, 3)), expected, rtol=1e-10)
+    for name in ("rss", "loglik", "aic", "nobs"):
+        assert_allclose(getattr(fit, name), sum(getattr(one, name) for one in alone))
+    assert_allclose(fit.cov[1::3, 1::3], alone[1].cov)
+    assert_allclose(np.array(fit.confint()["p2"])[:, 1], alone[1].confint()["p2"])
+    assert_allclose(fit.predict(matrix[:2]), fit.fitted[:2])
+    assert "p3[2]" in fit.summary()
+
+
+def test_responses_that_share_their_noise_have_correlated_estimates():
+    matrix, b = problem()
+    assert bh.lstsq(matrix, np.c_[b, -2 * b]).corr[0, 1] == pytest.approx(-1)
+
+
+@STORAGE
+@pytest.mark.parametrize("rows", [30, 5000])
+def test_dependent_columns_are_named(store, rows):
+    rng = np.random.default_rng(1)
+    groups, (u, v, b) = np.eye(2)[np.arange(rows) % 2], rng.normal(size=(3, rows)).round(2)
+    matrix = np.c_[np.ones(rows), groups, u, v, (u + v).round(2), np.zeros(rows), u * v]
+    with pytest.warns(bh.FitWarning, match="p5 is a combination of those of p3 and p4; that of p6"):
+        fit = bh.lstsq(store(matrix), b)
+    kept = [0, 1, 3, 4, 7]
+    reduced = bh.lstsq(matrix[:, kept], b)
+    assert (fit.notes[0].code, fit.notes[0].names) == ("aliased", ("p2", "p5", "p6"))
+    for name in ("params", "stderr"):
+        expected = np.full(8, np.nan)
+        expected[kept] = getattr(reduced, name)
+        assert_allclose(getattr(fit, name), expected)
+    assert fit.dof == reduced.dof
+    assert_allclose(fit.predict(matrix[:3]), reduced.fitted[:3])
+
+
+@STORAGE
+@pytest.mark.parametrize("condition", [10, 1e8])
+def test_a_wide_system_gets_its_shortest_solution(store, condition):
+    matrix, b = problem(4, 9, condition)
+    with pytest.warns(bh.FitWarning, match="shortest"):
+        fit = bh.lstsq(store(matrix), b, sigma=1)
+    assert digits(fit.params, exact.shortest(matrix, b)) > 14.5 - np.log10(condition)
+    assert_allclose(fit.residuals, 0, atol=1e-15)
+    assert np.isinf(fit.stderr).all()
+
+
+@STORAGE
+def test_a_wide_system_may_determine_some_coefficients(store):
+    matrix = np.array([[1.0, 0, 0, 0], [1, 0, 0, 0], [1, 1, 1, 0]])
+    with pytest.warns(bh.FitWarning, match="determine p1, p2 and p3"):
+        fit = bh.lstsq(store(matrix), [1, 3, 6], sigma=1)
+    assert_allclose(fit.params, [2, 2, 2, 0])
+    assert_allclose(fit.stderr, [0.5**0.5, np.inf, np.inf, np.inf])
+    assert (fit.dof, fit.rss) == (1, pytest.approx(2))
+
+
+def test_a_large_sparse_matrix_is_never_made_dense():
+    size = 40_000
+    steps = sparse.eye_array(size - 1, size, k=1) - sparse.eye_array(size - 1, size)
+    matrix, truth = sparse.vstack([sparse.eye_array(size), 8 * steps]), np.arange(size) % 17 + 1.0
+    assert digits(bh.lstsq(matrix, matrix @ truth).params, truth) > 15
+
+
+@STORAGE
+def test_rows_that_are_missing_or_weightless_are_left_out(store):
+    matrix, b = problem()
+    expected, weights = bh.lstsq(matrix[3:], b[3:]), np.ones(30)
+    matrix[0, 1], b[1], b[2], weights[2] = np.nan, np.nan, 1e30, 0
+    fit = bh.lstsq(store(matrix), b, weights=weights)
+    assert_allclose(
+        [fit.params, fit.stderr], [np.array(expected.params), np.array(expected.stderr)]
+    )
+    assert_allclose(fit.fitted, matrix @ np.asarray(fit.params))
+    assert (fit.nobs, fit.notes[0].code) == (27, "missing_data")
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_frame_names_the_parameters(frame):
+    fit = bh.lstsq(frame({"one": [1, 1, 1], "t": [0.0, 1, 2]}), [1, 3, 5])
+    assert dict(fit.params) == {"one": 1, "t": 2}
+    assert fit.predict(frame({"t": [10.0], "one": [1.0]})) == [21]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        (([[1, 2], [3, 4]], [1, 2, 3]), {}, r"A has 2 rows.*not \(3,\)"),
+        (([[1, 2], [3, np.inf]], [1, 2]), {}, "A is infinite at row 1"),
+        (([1, 2], [np.inf, 2]), {}, "b is infinite at row 0"),
+        (([1j, 2], [1, 2]), {}, "complex"),
+        (([[1, 2], [3]], [1, 2]), {}, "real numbers"),
+        (([], []), {}, "no data"),
+        ((np.ones((2, 0)), [1, 2]), {}, "at least one column"),
+        (([1, 2], [np.nan, np.nan]), {}, "No row is left"),
+        (([1, 2], [1, 2]), {"sigma": [1, 0]}, "sigma is zero at row 1"),
+        (([1, 2], [1, 2]), {"sigma": 1e-200}, "too small to square"),
+        (([1, 2], [1, 2]), {"sigma": 1, "weights": 1}, "not both"),
+    ],
+)
+def test_bad_input(arguments, options, message):
+    with pytest.raises(bh.InputError, match=message):
+        bh.lstsq(*arguments, **options)
+
+
+@STORAGE
+def test_a_result_outlives_its_data_and_can_be_pickled(store):
+    matrix, b = problem()
+    fit, first = bh.lstsq(store(matrix), b), matrix[0].copy()
+    report = bh.lstsq(store(matrix), b).summary()
+    matrix[:], b[:] = 0, 0
+    copy = pickle.loads(pickle.dumps(fit))
+    assert fit.summary() == copy.summary() == report
+    assert copy.predict(first) == pytest.approx(fit.fitted[0])
