@@ -35,10 +35,16 @@ _SCALARS = {
 }
 
 
-class _Declaration(type(ctypes.Union)):  # type: ignore[misc]
+if TYPE_CHECKING:
+    from _ctypes import _UnionType
+else:
+    _UnionType = type(ctypes.Union)
+
+
+class _Declaration(_UnionType):
     """Lays out the annotated fields of a class: the size, a cell for each number, the arrays."""
 
-    def __init__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> None:
+    def __init__(cls: Any, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> None:
         super().__init__(name, bases, namespace)
         if ctypes.Union in bases:
             return
@@ -86,7 +92,7 @@ class Workspace(ctypes.Union, metaclass=_Declaration):
         """Return a new workspace for this many unknowns."""
         constant, linear, quadratic = cls._cells
         memory = np.zeros(constant + size * (linear + size * quadratic))
-        workspace = cls.from_buffer(memory)  # type: ignore[arg-type]
+        workspace: Self = cls.from_buffer(memory)
         workspace.memory, workspace._size = memory, size
         return workspace
 
