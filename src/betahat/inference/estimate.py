@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
+from betahat.core.errors import InputError
 from betahat.core.notes import Note
 from betahat.core.records import Step
 from betahat.core.values import Array, Layout
@@ -17,7 +18,12 @@ from betahat.models.parameters import Parameters
 
 
 class Curve(Protocol):
-    """A model as a function of its predictors. A pickled fit keeps it if it can be pickled."""
+    """A model as a function of its predictors. A stored fit keeps it if it can be stored.
+
+    Bands come from differences of `predict`, unless the curve has one of two more methods:
+    `call_at(new, params)`, which returns a `Call` to be compiled, or `unit_errors(new, params)`,
+    which returns the standard errors of the predictions at a noise level of 1.
+    """
 
     def predict(self, new: Any, params: Array) -> Any:
         """Return the model's values at new predictors, in any form that the user may give."""
@@ -29,7 +35,9 @@ class Curve(Protocol):
 class Objective(Protocol):
     """What the estimates optimise, for profiles and posteriors."""
 
-    parameters: Parameters
+    @property
+    def parameters(self) -> Parameters:
+        """Which parameters are free, and their bounds."""
 
     def rise(self, j: int, point: Array) -> tuple[float, Array]:
         """Optimise from `point`, the free parameters, with the j-th held where it is.
@@ -43,6 +51,31 @@ class Objective(Protocol):
 
 
 @dataclass(slots=True)
+class LostObjective:
+    """Stands in for an objective whose function could not be stored."""
+
+    parameters: Parameters
+
+    def rise(self, *_: Any) -> Any:
+        raise InputError(
+            "This needs the model's function, which could not be stored with the fit. "
+            'Fit again, or use method="wald" for intervals.'
+        )
+
+    log_likelihood = rise
+
+
+@dataclass(slots=True)
+class Settled:
+    """The result of a pending computation, in its place."""
+
+    value: Any
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+@dataclass(slots=True)
 class Description:
     """How a fit is described in reports and plots."""
 
@@ -53,6 +86,8 @@ class Description:
     predictors: tuple[tuple[str, Array], ...] = ()
     #: Further labelled lines for the head of the report.
     details: tuple[tuple[str, str], ...] = ()
+    #: The column that held sigma or the weights, if one did.
+    scatter: str = ""
 
 
 @dataclass(slots=True)
@@ -84,6 +119,9 @@ class Estimate:
     converged: bool = True
     objective: Objective | None = None
 
+    #: The fields that hold a function of no arguments. A subclass with more must list them too.
+    pending: ClassVar[tuple[str, ...]] = ("unit_covariance", "fitted", "describe", "history")
+
     @property
     def known_noise(self) -> bool:
         """Whether the noise level is given, so that tests use the normal and not Student's t."""
@@ -99,6 +137,31 @@ class Estimate:
             return 1.0
         dof = self.observations.nobs - self.rank
         return math.sqrt(self.rss / dof) if dof > 0 else math.nan
+
+    def errors(self) -> Array:
+        return scaled(self.unit_errors, self.noise_level())
+
+    def covariance(self) -> Array:
+        return scaled(self.unit_covariance(), self.noise_level() ** 2)
+
+    def interval_method(self) -> str:
+        """Return how intervals are found when the user does not say."""
+        return "profile" if self.objective else "wald"
+
+    def reference_dof(self, method: str) -> float:
+        """Return the degrees of freedom of Student's t for "wald" or "profile" limits and tests.
+
+        Infinity stands for the normal distribution, and so for a chi-square cutoff in a profile.
+        """
+        return math.inf if self.known_noise else self.dof
+
+    def origin(self) -> Array:
+        """Return the free parameters from which profiles set out.
+
+        A subclass with infinite estimates gives a finite point that fits as well as they do.
+        """
+        assert self.objective
+        return self.objective.parameters.select(self.params)
 
     def correlations(self) -> Array:
         with np.errstate(all="ignore"):
@@ -125,3 +188,20 @@ class Estimate:
 
     def aic(self) -> float:
         return 2 * (self.rank + (not self.observations.absolute) - self.loglik())
+
+    def settled(self, can_store: Callable[[Any], bool]) -> Self:
+        """Return a copy for storing: with nothing pending, and without what cannot be stored."""
+        changes: dict[str, Any] = {name: Settled(getattr(self, name)()) for name in self.pending}
+        if not can_store(self.curve):
+            changes["curve"] = None
+        if self.objective and not can_store(self.objective):
+            changes["objective"] = LostObjective(self.objective.parameters)
+        return replace(self, **changes)
+
+
+def scaled(unit: Array, factor: float) -> Array:
+    """Scale errors by the noise level. Those that are zero or infinite stay so, whatever it is."""
+    if 0 < factor < math.inf:
+        return unit * factor
+    exempt = (unit == 0) | np.isinf(unit)
+    return np.where(exempt, unit, np.where(exempt, 0, unit) * factor)

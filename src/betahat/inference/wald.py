@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -23,14 +24,24 @@ class WaldTable(NamedTuple):
     limits: tuple[Array, Array]
 
 
+def check_level(level: float) -> None:
+    """Refuse a level of confidence that is not a probability."""
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise InputError(f"level is {level!r}, but it must be between 0 and 1, such as 0.95.")
+
+
+def quantile(estimate: Estimate, level: float, method: str = "wald") -> float:
+    """Return how many standard errors a two-sided interval reaches: about 2 at 95%."""
+    check_level(level)
+    return -float(stdtrit(estimate.reference_dof(method), (1 - level) / 2))
+
+
 def wald_table(estimate: Estimate, errors: Array, level: float) -> WaldTable:
     """Use Student's t if the noise level was estimated, and the normal if it is known."""
-    if not 0 < level < 1:
-        raise InputError(f"level is {level}, but it must be between 0 and 1, such as 0.95.")
-    dof = math.inf if estimate.known_noise else estimate.dof
     values, fixed = estimate.params.copy(), estimate.unit_errors == 0
     with np.errstate(all="ignore"):
         statistic = np.where(fixed, math.nan, values / errors)
-        half_width = np.where(fixed, 0, errors * -stdtrit(dof, (1 - level) / 2))
-    limits = values - half_width, values + half_width
-    return WaldTable(values, errors, statistic, 2 * stdtr(dof, -abs(statistic)), limits)
+        half_width = np.where(fixed, 0, errors * quantile(estimate, level))
+        centre = np.where(np.isinf(half_width), 0, values)  # the estimate may be infinite too
+    p = 2 * stdtr(estimate.reference_dof("wald"), -abs(statistic))
+    return WaldTable(values, errors, statistic, p, (centre - half_width, centre + half_width))

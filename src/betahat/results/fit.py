@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
+import os
 import pickle
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from betahat.core.errors import InputError
 from betahat.core.notes import Note
 from betahat.core.records import Report, Step
 from betahat.core.values import Array, Values
@@ -20,6 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from betahat.inference.derived import Derived
 
 
 class Fit:
@@ -38,13 +38,12 @@ class Fit:
     @property
     def stderr(self) -> Values:
         """The standard errors: 0 if fixed, and infinite where the data do not determine one."""
-        estimate = self._estimate
-        return Values(estimate.layout, _scaled(estimate.unit_errors, estimate.noise_level()))
+        return Values(self._estimate.layout, self._estimate.errors())
 
     @property
     def cov(self) -> Array:
         """The covariance matrix of the estimates, in the order of `params`."""
-        return _scaled(self._estimate.unit_covariance(), self._estimate.noise_level() ** 2)
+        return self._estimate.covariance()
 
     @property
     def corr(self) -> Array:
@@ -116,37 +115,87 @@ class Fit:
         """The cost, lambda, gamma and parameters of each step."""
         return self._estimate.history()
 
-    def confint(self, level: float = 0.95, method: str = "wald") -> dict[str, tuple[Any, Any]]:
-        """Return (low, high) for each parameter: by Student's t, or the normal with `sigma`."""
-        if method != "wald":
-            raise InputError(f'method is {method!r}, but only "wald" intervals are available.')
-        low, high = (Values(self._estimate.layout, v) for v in self._table(level).limits)
-        return {name: (low[name], high[name]) for name in low}
+    def confint(
+        self,
+        level: float = 0.95,
+        method: str | None = None,
+        names: str | Iterable[str] | None = None,
+    ) -> dict[str, tuple[Any, Any]]:
+        """Return (low, high) for each parameter, or for those named.
 
-    def predict(self, new: Any = None) -> Any:
-        """Return the model's values at new predictors, given as the fitted ones were."""
-        if new is None:
+        Args:
+            method: "profile" or "wald". The default is "profile", except where Wald's intervals
+                are exact or the errors are robust.
+
+        A limit that the data do not give is infinite, or else is the parameter's bound.
+        """
+        from betahat.inference.intervals import chosen_names, limits
+
+        layout = self._estimate.layout
+        chosen = chosen_names(layout, names)
+        low, high = (Values(layout, v) for v in limits(self._estimate, level, method, chosen))
+        return {name: (low[name], high[name]) for name in chosen}
+
+    def derive(
+        self, quantity: str | Callable[..., Any], level: float = 0.95, method: str | None = None
+    ) -> Derived:
+        """Return the `value`, `stderr` and `interval` of a function of the parameters.
+
+        Args:
+            quantity: a formula such as "log(2)/k", or a function that takes parameters by name.
+            method: of the interval, as for `confint`.
+        """
+        from betahat.inference.derived import Derived
+
+        return Derived(self._estimate, quantity, level, method)
+
+    def predict(
+        self,
+        new: Any = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        *,
+        sigma: Any = None,
+        weights: Any = None,
+    ) -> Any:
+        """Return the model's values at new predictors, given as the fitted ones were.
+
+        Args:
+            interval: "confidence" for the band of the curve, or "prediction" for that of new
+                observations. The result is then (values, low, high).
+            sigma, weights: of the new observations, for a prediction band.
+        """
+        if new is None and interval is None:
             return self.fitted
-        if self._estimate.curve is None:
-            raise InputError(
-                "This fit has no function of x to predict with: it was made from residuals, or "
-                "its function could not be pickled with it."
-            )
-        return self._estimate.curve.predict(new, self._estimate.params)
+        from betahat.inference.bands import predict
 
-    def to_frame(self, exp: bool = False, level: float = 0.95) -> DataFrame:
+        return predict(self._estimate, new, interval, level, sigma, weights)
+
+    def to_frame(self, exp: bool = False, level: float = 0.95, method: str = "wald") -> DataFrame:
         """Return a pandas frame of estimates, errors, tests against zero and limits.
 
-        With `exp`, estimates and limits are exponentiated, and errors scaled to match.
+        With `exp`, estimates and limits are exponentiated, and errors scaled to match. `method` is
+        that of the limits, as for `confint`.
         """
         from pandas import DataFrame
 
-        estimate, error, statistic, p, (low, high) = self._table(level)
+        from betahat.inference.intervals import limits
+
+        estimate, error, statistic, p, _ = self._table(level)
+        layout = self._estimate.layout
+        low, high = limits(self._estimate, level, method, layout.names)
         if exp:
-            estimate, low, high = np.exp([estimate, low, high])
-            error = error * estimate
+            with np.errstate(all="ignore"):
+                estimate, low, high = np.exp([estimate, low, high])
+                error = error * estimate
         columns = {"estimate": estimate, "stderr": error, "statistic": statistic, "p": p}
-        return DataFrame({**columns, "low": low, "high": high}, self._estimate.layout.labels)
+        return DataFrame({**columns, "low": low, "high": high}, layout.labels)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit and its data as JSON, for `betahat.load`. No Python function is kept."""
+        from betahat.results.storage import save
+
+        save(self, path)
 
     def plot(self, ax: Axes | None = None, logx: bool = False) -> Figure:
         """Draw the data and the curve, with the residuals beneath unless `ax` is given."""
@@ -180,25 +229,12 @@ class Fit:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Work out all that is still pending, as machine code cannot be pickled."""
-        estimate = self._estimate
-        pending = ("unit_covariance", "fitted", "describe", "history")
-        settled: dict[str, Any] = {
-            name: partial(_identity, getattr(estimate, name)()) for name in pending
-        }
-        try:
-            pickle.dumps(estimate.curve)
-        except (pickle.PicklingError, AttributeError, TypeError):
-            settled["curve"] = None
-        return type(self), (replace(estimate, **settled),)
+        return type(self), (self._estimate.settled(_can_pickle),)
 
 
-def _identity(value: Any) -> Any:
-    return value
-
-
-def _scaled(unit: Array, factor: float) -> Array:
-    """Scale errors by the noise level. Those that are zero or infinite stay so, whatever it is."""
-    if 0 < factor < math.inf:
-        return unit * factor
-    exempt = (unit == 0) | np.isinf(unit)
-    return np.where(exempt, unit, np.where(exempt, 0, unit) * factor)
+def _can_pickle(value: Any) -> bool:
+    try:
+        pickle.dumps(value)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return True

@@ -1,0 +1,130 @@
+"""Predictions, with bands for the curve or for new observations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from betahat.core.errors import InputError
+from betahat.core.values import Array
+from betahat.inference.estimate import Curve, Estimate, scaled
+from betahat.inference.propagation import propagated
+from betahat.inference.wald import quantile
+from betahat.models.snapshot import floats
+from betahat.solvers.weighting import Weighting
+
+
+def predict(
+    estimate: Estimate, new: Any, interval: str | None, level: float, sigma: Any, weights: Any
+) -> Any:
+    """Return the model's values, or with `interval` those and the low and high ends of a band."""
+    if interval not in (None, "confidence", "prediction"):
+        raise InputError(f'interval is {interval!r}, but it must be "confidence" or "prediction".')
+    if interval != "prediction" and not (sigma is None and weights is None):
+        raise InputError('sigma and weights are those of new observations: interval="prediction".')
+    if interval is None:
+        return _curve(estimate).predict(new, estimate.params)
+    values, errors = with_errors(estimate, new)
+    if interval == "prediction":
+        errors = np.hypot(errors, _scatter(estimate, new, np.shape(values), sigma, weights))
+    reach = quantile(estimate, level) * errors
+    return values, values - reach, values + reach
+
+
+def with_errors(estimate: Estimate, new: Any) -> tuple[Any, Any]:
+    """Return the model's values and their standard errors, at the fitted rows if `new` is None."""
+    curve = _curve(estimate)
+    if new is None:
+        new = _fitted_predictors(estimate)
+    values = curve.predict(new, estimate.params)
+    if hasattr(curve, "unit_errors"):
+        return values, scaled(curve.unit_errors(new, estimate.params), estimate.noise_level())[()]
+    call = curve.call_at(new, estimate.params) if hasattr(curve, "call_at") else None
+    return values, propagated(estimate, lambda params: curve.predict(new, params), call)[()]
+
+
+def _curve(estimate: Estimate) -> Curve:
+    if estimate.curve is None:
+        raise InputError(
+            "This fit has no function of x to predict with: it was made from residuals, or "
+            "its function could not be stored with it."
+        )
+    return estimate.curve
+
+
+def _fitted_predictors(estimate: Estimate) -> Any:
+    estimate.fitted()  # which checks that the data are unchanged
+    own = getattr(estimate.curve, "x", None)
+    return dict(estimate.describe().predictors) if own is None else own
+
+
+def _scatter(estimate: Estimate, new: Any, shape: tuple[int, ...], sigma: Any, weights: Any) -> Any:
+    """Return the standard deviation of each new observation about the curve."""
+    data, about = estimate.observations, estimate.describe()
+    if sigma is not None and weights is not None:
+        raise InputError("Give the sigma or the weights of the new observations, but not both.")
+    if sigma is not None:
+        return _for_new_rows(sigma, "sigma", new, shape)
+    if weights is not None and data.absolute:
+        raise InputError("This fit was made with sigma, so give the new observations a sigma too.")
+    noise = estimate.noise_level()
+    if weights is not None:
+        with np.errstate(divide="ignore"):
+            return noise / np.sqrt(_for_new_rows(weights, "weights", new, shape))
+    if not data.scatter.size:
+        return noise
+    with np.errstate(divide="ignore"):
+        own = data.scatter**-0.5 * noise if data.weighting == Weighting.WEIGHTS else data.sigma
+    assert own is not None
+    if new is None:
+        return own.reshape(shape)
+    if np.ptp(used := own[data.used]) == 0:
+        return used[0]
+    option = "sigma" if data.absolute else "weights"
+    if about.scatter and about.scatter in _names(new):
+        options = {"sigma": None, "weights": None, option: about.scatter}
+        return _scatter(estimate, new, shape, **options)
+    if len(about.predictors) == 1 and about.predictors[0][1].size == data.count:
+        name, x = about.predictors[0]
+        at = _for_new_rows(name if _names(new) else new, name, new, shape, signed=True)
+        return _interpolated(x.ravel()[data.used], used, at)
+    raise InputError(
+        f"A prediction band needs the {option} of the new observations, since those of the data "
+        f"vary. Give {option}=... to predict."
+    )
+
+
+def _names(new: Any) -> Any:
+    fields = getattr(getattr(new, "dtype", None), "names", None)
+    return list(new if isinstance(new, Mapping) else fields or getattr(new, "columns", ()))
+
+
+def _for_new_rows(
+    given: Any, role: str, new: Any, shape: tuple[int, ...], *, signed: bool = False
+) -> Array:
+    """Return an option that is a number, an array or the name of a column, for each new row."""
+    if isinstance(given, str):
+        from betahat.data.table import as_table
+        from betahat.models.formula import column_named
+
+        direct = isinstance(new, Mapping) and given in new
+        given = new[given] if direct else column_named(as_table(new, (given,)), given)
+    values = floats(given, role)
+    if not signed and (values < 0).any():
+        raise InputError(f"{role} must not be negative.")
+    try:
+        return np.broadcast_to(values, shape)
+    except ValueError:
+        raise InputError(
+            f"{role} has shape {values.shape}, but the predictions have shape {shape}."
+        ) from None
+
+
+def _interpolated(x: Array, deviations: Array, at: Array) -> Array:
+    """Return deviations between those of the nearest rows, and NaN where x is."""
+    distinct, group, counts = np.unique(x, return_inverse=True, return_counts=True)
+    variances = np.bincount(group, deviations**2) / counts
+    return np.where(np.isnan(at), math.nan, np.sqrt(np.interp(at, distinct, variances)))
