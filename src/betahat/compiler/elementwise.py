@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from betahat.compiler import vector_math
+from betahat.compiler import gamma_functions, vector_math
 from betahat.compiler.externals import LIBM, SCIPY, lane_by_lane
 from betahat.compiler.ir import Value
 
@@ -16,6 +16,8 @@ _INSTRUCTIONS: dict[str, Callable[..., Value]] = {
     "divide": operator.truediv,
     "negative": operator.neg,
     "absolute": abs,
+    "hold": lambda x: x,
+    "trigamma": gamma_functions.trigamma,
     "square": lambda x: x * x,
     "scale": lambda a, b: (a.differs(0) & b.differs(0)).select(a * b, 0),
     "where": lambda condition, a, b: condition.differs(0).select(a, b),
@@ -24,6 +26,7 @@ _INSTRUCTIONS: dict[str, Callable[..., Value]] = {
     "equal": lambda a, b: a.equals(b).select(1, 0),
     "not_equal": lambda a, b: a.differs(b).select(1, 0),
 }
+_VECTORISED = vector_math.FUNCTIONS | gamma_functions.FUNCTIONS
 _INTRINSICS = frozenset({"sqrt", "floor", "ceil", "rint", "trunc"})
 
 #: Every elementwise operation that a graph may hold.
@@ -36,6 +39,6 @@ def emit(op: str, *args: Value) -> Value:
         return _INSTRUCTIONS[op](*args)
     if op in _INTRINSICS:
         return args[0].intrinsic(op)
-    if op in vector_math.FUNCTIONS and args[0].type.width > 1:
-        return vector_math.FUNCTIONS[op](*args)
+    if op in _VECTORISED and args[0].type.width > 1:
+        return _VECTORISED[op](*args)
     return lane_by_lane(op, *args)

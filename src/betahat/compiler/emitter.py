@@ -1,13 +1,9 @@
-"""Write a graph and its derivatives as two functions of LLVM IR.
+"""Write the stages of a schedule as LLVM IR. `entries` makes whole functions of them.
 
-    prepare(inputs, parameters, scratch)
-    rows(inputs, parameters, scratch, first, count, out, stride)
-
-`prepare` does what all rows share: scalars, reductions and stored arrays. `rows` then writes, for
-`count` rows from `first`, the derivative in parameter j at out[j stride:], and after those the
-value. `inputs` is a run of eight-byte cells: the length of each extent, the address of each
-column, then the numbers. Loads are masked at the end of an array and stores are not, so `stride`
-and every stored array are padded to a whole number of vectors.
+Every function begins with the arguments (inputs, parameters, scratch). `inputs` is a run of
+eight-byte cells: the length of each extent, the address of each column, then the numbers. Loads are
+masked at the end of an array and most stores are not, so every stored array is padded to a whole
+number of vectors.
 """
 
 from __future__ import annotations
@@ -19,10 +15,11 @@ from functools import reduce
 from operator import add, mul
 from typing import NamedTuple
 
-from betahat.compiler import elementwise
+from betahat.compiler import elementwise, whole_arrays
 from betahat.compiler.graph import REDUCTIONS, Node
 from betahat.compiler.ir import INTEGER, POINTER, VOID, Function, Module, Type, Value, Variable
 from betahat.compiler.schedule import INPUTS, Schedule, Stage, loop_extent
+from betahat.compiler.whole_arrays import Span, vectors
 
 #: Stored arrays are padded to a multiple of the widest vector.
 PADDING = 8
@@ -45,44 +42,12 @@ class Signature(NamedTuple):
 class Emitter:
     """Builds `module`. Its scratch memory holds `scalar_cells` scalars, then the stored arrays."""
 
-    def __init__(
-        self, value: Node, derivatives: Sequence[Node], signature: Signature, width: int
-    ) -> None:
+    scalar_cells = 0
+
+    def __init__(self, outputs: Sequence[Node], signature: Signature, width: int) -> None:
         self.module = Module()
-        self.schedule = Schedule([value, *derivatives])
+        self.schedule = Schedule(outputs)
         self._signature, self._width = signature, width
-        shared = [node for stage in self.schedule.once for node in stage if not node.extent]
-        self._cells = {node: i for i, node in enumerate(n for n in shared if n.op != "constant")}
-        self.scalar_cells = -(-len(self._cells) // PADDING) * PADDING
-        self._write_prepare()
-        self._write_rows(value, derivatives)
-
-    def _write_prepare(self) -> None:
-        self._begin("prepare")
-        self._run(self.schedule.once)
-        for node, cell in self._cells.items():
-            self._scratch.at(cell).store(self._scalars[node])
-        self._function.finish()
-
-    def _write_rows(self, value: Node, derivatives: Sequence[Node]) -> None:
-        first, count, out, stride = self._begin("rows", INTEGER, INTEGER, POINTER, INTEGER)
-        self._scalars = {node: self._scratch.at(cell).load() for node, cell in self._cells.items()}
-        parameters = self._function.constant(INTEGER, self._signature.parameters)
-
-        def write(targets: list[tuple[Node, Value]]) -> None:
-            with self._vector_loop(count, first) as (i, lanes):
-                for node, pointer in targets:
-                    pointer.at(i).store(lanes(node))
-
-        value_target = (value, out.at(stride * parameters))
-        if len(derivatives) == self._signature.parameters and not self.schedule.per_direction:
-            write([value_target, *((d, out.at(stride * j)) for j, d in enumerate(derivatives))])
-        else:
-            write([value_target])
-            with self._function.loop(parameters) as self._direction:
-                self._run(self.schedule.per_direction)
-                write([(derivatives[0], out.at(stride * self._direction))])
-        self._function.finish()
 
     def _begin(self, name: str, *extra: Type) -> list[Value]:
         """Start a function, find its memory, and return its arguments after the first three."""
@@ -93,9 +58,8 @@ class Emitter:
         self._columns = [
             self._inputs.at(extents + c).load(POINTER) for c in range(self._signature.columns)
         ]
-        self._scalars = {}
-        self._filled = {node for node in self.schedule.stored if name == "rows"}
-        self._filled -= self.schedule.directed
+        self._scalars: dict[Node, Value] = {}
+        self._filled: set[Node] = set()
         self._arrays: dict[Node, Value] = {}
         free = self._scratch.at(self.scalar_cells)
         for node in self.schedule.stored:
@@ -109,18 +73,32 @@ class Emitter:
             if loop_extent(node):
                 self._write_loop(stage)
             elif node.extent:
-                {"join": self._join, "cumsum": self._cumsum, "combine": self._combine}[node.op](
-                    node
-                )
+                self._fill(node)
             elif node.op != "constant":
                 self._scalars[node] = self._compute_scalar(node)
             self._filled.update(node for node in stage if node.extent)
+
+    @contextmanager
+    def _each_direction(self) -> Iterator[Value]:
+        """Loop over the parameters, having computed what depends on the direction."""
+        count = self._function.constant(INTEGER, self._signature.parameters)
+        with self._function.loop(count) as self._direction:
+            self._run(self.schedule.per_direction)
+            yield self._direction
+
+    def _fill(self, node: Node) -> None:
+        """Write an operation on whole arrays."""
+        out, *args = (self._span(n) if n.extent else self._scalar(n) for n in (node, *node.args))
+        whole_arrays.OPERATIONS[node.op](self._width, out, *args)
 
     def _address(self, node: Node) -> Value:
         """Return a pointer to the elements of an array that is in memory."""
         if node.op == "column":
             return self._columns[int(node.detail)]
         return self._parameters.at(int(node.detail)) if node.op in INPUTS else self._arrays[node]
+
+    def _span(self, node: Node) -> Span:
+        return Span(self._address(node), self._sizes[node.extent])
 
     def _scalar(self, node: Node, width: int = 1) -> Value:
         if node.op == "constant":
@@ -139,8 +117,12 @@ class Emitter:
                 return self._inputs.at(before + int(node.detail)).load()
             case "direction":
                 return self._direction.cast("sitofp", "double")
+            case "size":
+                return self._sizes[int(node.detail)].cast("sitofp", "double")
+            case "spread":
+                return self._scalar(node.args[0])
             case "take":
-                return self._element_address(node.args[0], self._scalar(node.args[1])).load()
+                return self._span(node.args[0]).element(self._scalar(node.args[1])).load()
             case "rank":
                 return self._rank(node.args[0], self._scalar(node.args[1]))
             case _:
@@ -165,14 +147,13 @@ class Emitter:
                     known[node] = self._compute_lanes(node, args, index)
             return known[target]
 
-        with self._function.loop(count, self._width) as i:
+        with vectors(count, self._width) as (i, self._mask):
             index = i + first if first else i
-            self._mask = self._function.lane_numbers(self._width) < count - i
             yield i, lanes
 
     def _lane_arguments(self, node: Node) -> tuple[Node, ...]:
         """Return the arguments whose lanes are needed to compute a node's."""
-        if not node.extent or node in self._filled or node.op == "slice":
+        if not node.extent or node in self._filled or node.op in ("slice", "shift"):
             return ()
         return node.args[1:] if node.op in ("take", "rank") else node.args
 
@@ -192,8 +173,13 @@ class Emitter:
                 return (
                     self._address(source).at(index + self._integer(offset)).load_where(self._mask)
                 )
+            case "shift":
+                source, first = node.args[0], index - self._integer(node.args[1])
+                places = self._function.lane_numbers(self._width) + first
+                inside = (places >= 0) & (places < self._sizes[source.extent])
+                return inside.select(self._address(source).at(first).load_where(inside), 0)
             case "take":
-                return self._element_address(node.args[0], args[0]).load_where(self._mask)
+                return self._span(node.args[0]).element(args[0]).load_where(self._mask)
             case "rank":
                 return self._rank(node.args[0], args[0])
             case _:
@@ -219,12 +205,6 @@ class Emitter:
             parts = map(total.get().lane, range(self._width))
             self._scalars[node] = reduce(_REDUCERS[node.op][1], parts)
 
-    def _element_address(self, array: Node, position: Value) -> Value:
-        """Return where array[position] is. The position may be NaN, so it is forced into range."""
-        size = self._sizes[array.extent].cast("sitofp", "double")
-        inside = ((position >= 0) & (position < size)).select(position, 0)
-        return self._address(array).at(inside.cast("fptosi", "i64"))
-
     def _rank(self, table: Node, x: Value) -> Value:
         """Count the entries of `table` that are at most x, by bisecting in all lanes together."""
         width = x.type.width
@@ -241,40 +221,3 @@ class Emitter:
             low.set(passes(middle).select(middle, low.get()))
             span.set(span.get() - half)
         return low.get().cast("sitofp", "double") + passes(low.get()).select(1, 0)
-
-    def _join(self, node: Node) -> None:
-        end = self._arrays[node]
-        for part in node.args:
-            size = self._sizes[part.extent] if part.extent else 1
-            if isinstance(size, Value):
-                arguments = (
-                    end,
-                    self._address(part),
-                    size * 8,
-                    self._function.constant(Type("i1"), 0),
-                )
-                self._function.call(VOID, "llvm.memcpy.p0.p0.i64", *arguments)
-            else:
-                end.store(self._scalar(part))
-            end = end.at(size)
-
-    def _cumsum(self, node: Node) -> None:
-        total = Variable(self._function.constant(Type("double"), 0))
-        with self._function.loop(self._sizes[node.extent]) as i:
-            total.set(total.get() + self._address(node.args[0]).at(i).load())
-            self._arrays[node].at(i).store(total.get())
-
-    def _combine(self, node: Node) -> None:
-        matrix, weights, stride = node.args
-        function, out, size = self._function, self._arrays[node], self._sizes[node.extent]
-        vector = Type("double", self._width)
-        with function.loop(size, self._width) as i:
-            out.at(i).store(function.constant(vector, 0))
-        with function.loop(self._sizes[weights.extent]) as k:
-            weight = self._address(weights).at(k).load()
-            row = self._address(matrix).at(k * self._integer(stride))
-            # A derivative in one direction is mostly zeros, and skipping them keeps the whole
-            # Jacobian of a matrix product as cheap as one product.
-            with function.when(weight.differs(0)), self._vector_loop(size) as (i, _):
-                terms = row.at(i).load_where(self._mask)
-                out.at(i).store(terms.intrinsic("fmuladd", weight, out.at(i).load(vector)))

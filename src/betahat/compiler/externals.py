@@ -18,7 +18,7 @@ LIBM = {
 }
 SCIPY = frozenset(
     {"erfcx", "dawsn", "gamma", "gammaln", "psi", "gammainc", "gammaincc", "exp1", "expi"}
-    | {"j0", "j1", "i0", "i1", "k0", "k1"}
+    | {"j0", "j1", "i0", "i1", "k0", "k1", "betaln", "betainc", "erfinv", "ndtri"}
 )
 _SCIPY_PREFIX = "scipy.special."
 _COMPLEX = Type("{double, double}")

@@ -6,6 +6,7 @@ AVX-512 has one instruction for each of the last two. The results are the same w
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -48,6 +49,14 @@ def clamp(x: Value, low: float, high: float) -> Value:
     """Clamp x, and let NaN through."""
     x = (x < low).select(low, x)
     return (x > high).select(high, x)
+
+
+def unless_all(usual: Value) -> AbstractContextManager[None]:
+    """Run the instructions written inside only in the rare case that some lane is not `usual`."""
+    if usual.type.width > 1:
+        name = f"llvm.vector.reduce.and.{usual.type.suffix}"
+        usual = usual.function.call(Type("i1"), name, usual, pure=True)
+    return usual.function.when((usual ^ 1).intrinsic("expect", 0))
 
 
 def bits(x: Value) -> Value:

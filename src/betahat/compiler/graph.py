@@ -11,6 +11,7 @@ Leaves
     parameters                a run of the parameter vector, by its offset
     direction                 the parameter whose derivative is being taken
     position                  the array 0, 1, 2, ...
+    size                      the length of an extent
 Structure
     spread(s)                 copies of a scalar
     slice(a, offset)          a[offset:]
@@ -20,6 +21,11 @@ Structure
     combine(a, v, stride)     out[i] = sum_k v[k] a[k stride + i]: matrix products and convolutions
     rank(table, x)            how many entries of a sorted table are at most x
     sum, prod, amax           reductions to a scalar
+Their transposes, which only gradients hold
+    shift(a, offset)          out[i] = a[i - offset], and 0 outside a
+    scatter(a, index)         out[j] = the sum of a[i] where index[i] = j
+    dots(a, w, stride)        out[k] = sum_i w[i] a[k stride + i]
+    outer(w, v, stride)       out[k stride + i] = the sum of v[k] w[i]
 
 Any other operation is elementwise, and is named after its NumPy or SciPy ufunc.
 """
@@ -29,7 +35,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 REDUCTIONS = frozenset({"sum", "prod", "amax"})
-STRUCTURE = REDUCTIONS | {"spread", "slice", "take", "join", "cumsum", "combine", "rank"}
+BILINEAR = frozenset({"combine", "dots", "outer"})
+_MOVES = frozenset({"spread", "slice", "shift", "take", "scatter", "join"})
+STRUCTURE = REDUCTIONS | BILINEAR | _MOVES | {"cumsum", "rank"}
 
 
 class Node:
@@ -111,6 +119,10 @@ class Graph:
         """Return an elementwise operation on scalars and on arrays of one extent."""
         args = [self.operand(operand) for operand in operands]
         return self.node(op, *args, extent=max(arg.extent for arg in args))
+
+    def size(self, extent: int) -> Node:
+        """Return the number of elements in a value of this extent."""
+        return self.node("size", detail=extent) if extent else self.operand(1)
 
     def spread(self, value: Operand, extent: int) -> Node:
         """Return `value` with the given extent, repeating it if it is a scalar."""

@@ -145,6 +145,11 @@ class Value:
         """Write to this pointer."""
         self.function.effect(VOID, f"store {value}, {self}, align 8")
 
+    def store_where(self, mask: Value, value: Value) -> None:
+        """Write the lanes in `mask` to this pointer."""
+        name, alignment = f"llvm.masked.store.{value.type.suffix}.p0", Type("i32")
+        self.function.call(VOID, name, value, self, self.function.constant(alignment, 8), mask)
+
 
 class Variable:
     """A value that changes, such as a running sum. LLVM turns it into a register."""

@@ -1,4 +1,4 @@
-"""Machine code for a traced function and its Jacobian, made by LLVM and cached by structure."""
+"""Machine code for a traced function and its derivatives, made by LLVM and cached by structure."""
 
 from __future__ import annotations
 
@@ -10,9 +10,12 @@ from functools import cache, lru_cache
 
 import llvmlite.binding as llvm
 
-from betahat.compiler import externals
+from betahat.compiler import entries, externals
+from betahat.compiler.adjoints import gradient, hessian
 from betahat.compiler.derivatives import jacobian
 from betahat.compiler.emitter import PADDING, Emitter, Signature
+from betahat.compiler.factoring import total
+from betahat.compiler.graph import Node, ancestry
 from betahat.compiler.ir import Module
 from betahat.compiler.schedule import loop_extent
 from betahat.compiler.tape import NUMBER, PARAMETER, Step, UntraceableError, to_graph
@@ -24,35 +27,13 @@ MAX_NODES = 8000
 _LLVM_LOCK = threading.Lock()
 
 
-class Routine:
-    """The functions `prepare` and `rows` that `emitter` describes, ready to be called by address.
+class Code:
+    """A module as machine code, which lasts as long as this object."""
 
-    Attributes:
-        pack: makes the `inputs` of those functions from sizes, column addresses and numbers.
-        streams: false if each call of `rows` loops over whole arrays, so that one call is best.
-        trusted: the code objects of the functions that were checked against this routine.
-    """
-
-    def __init__(self, steps: Sequence[Step], output: int, extents: int, width: int) -> None:
-        columns = sum(step[0] == "column" for step in steps)
-        signature = Signature(steps.count(PARAMETER), extents, columns)
-        value = to_graph(steps, output)
-        derivatives = jacobian(value, signature.parameters)
-        if len(value.graph) > MAX_NODES:
-            raise UntraceableError(f"more than {MAX_NODES:,} operations, derivatives included")
-        emitter = Emitter(value, derivatives, signature, width)
-        with _LLVM_LOCK:
-            self._engine = _load(emitter.module)  # owns the code, which goes when it does
-            self.prepare = self._engine.get_function_address("prepare")
-            self.rows = self._engine.get_function_address("rows")
-        self.pack = struct.Struct(f"{extents}q{columns}Q{steps.count(NUMBER)}d").pack
-        self.trusted: set[object] = set()
-        schedule = emitter.schedule
+    def __init__(self, emitter: Emitter) -> None:
+        self._engine, self.addresses = load(emitter.module)
         self._scalar_cells = emitter.scalar_cells
-        self._stored = [node.extent for node in schedule.stored]
-        self.streams = not any(
-            stage[0].extent or loop_extent(stage[0]) for stage in schedule.per_direction
-        )
+        self._stored = [node.extent for node in emitter.schedule.stored]
 
     def scratch_cells(self, sizes: Sequence[int]) -> int:
         """Return how many doubles of scratch memory the functions need."""
@@ -62,11 +43,94 @@ class Routine:
         return cells
 
 
+class _Structure:
+    """What is known of a tape's steps, whatever is compiled from them.
+
+    Attributes:
+        pack: makes the `inputs` of the machine code from sizes, column addresses and numbers.
+        trusted: the code objects of the functions that were checked against this routine.
+    """
+
+    def __init__(self, steps: Sequence[Step], extents: int) -> None:
+        columns = sum(step[0] == "column" for step in steps)
+        self.signature = Signature(steps.count(PARAMETER), extents, columns)
+        self.pack = struct.Struct(f"{extents}q{columns}Q{steps.count(NUMBER)}d").pack
+        self.trusted: set[object] = set()
+
+
+class Routine(_Structure):
+    """The functions `prepare` and `rows` of `entries.Rows`, ready to be called by address.
+
+    Without `derivatives`, `rows` writes the values alone.
+
+    Attributes:
+        streams: false if each call of `rows` loops over whole arrays, so that one call is best.
+    """
+
+    def __init__(
+        self, steps: Sequence[Step], output: int, extents: int, width: int, derivatives: bool = True
+    ) -> None:
+        super().__init__(steps, extents)
+        value = to_graph(steps, output)
+        signature = self.signature if derivatives else self.signature._replace(parameters=0)
+        slopes = jacobian(value, signature.parameters) if derivatives else []
+        _check_size([value, *slopes])
+        emitter = entries.Rows(value, slopes, signature, width)
+        code = Code(emitter)
+        self.prepare, self.rows = code.addresses["prepare"], code.addresses["rows"]
+        self.scratch_cells = code.scratch_cells
+        self.streams = not any(
+            stage[0].extent or loop_extent(stage[0]) for stage in emitter.schedule.per_direction
+        )
+
+
+class TotalRoutine(_Structure):
+    """The function `total` of `entries.Total`, for the sum of a step's elements."""
+
+    def __init__(self, steps: Sequence[Step], output: int, extents: int, width: int) -> None:
+        super().__init__(steps, extents)
+        terms = to_graph(steps, output)
+        self._value, self._width = total(terms, terms.extent), width
+        self._codes: dict[int, Code | str] = {}
+        self._lock = threading.Lock()
+
+    def code(self, order: int) -> Code | str:
+        """Return the code for derivatives up to this order, or the construct that prevents it."""
+        if order not in self._codes:
+            with self._lock:
+                if order not in self._codes:
+                    self._codes[order] = self._compile(order)
+        return self._codes[order]
+
+    def _compile(self, order: int) -> Code | str:
+        try:
+            slopes = gradient(self._value) if order else None
+            curvatures = hessian(slopes or {}) if order > 1 else None
+            emitter = entries.Total(self._value, slopes, curvatures, self.signature, self._width)
+            _check_size(emitter.outputs)
+            return Code(emitter.written())
+        except UntraceableError as error:
+            return str(error)
+
+
+def _check_size(outputs: Sequence[Node]) -> None:
+    if len(outputs[0].graph) > MAX_NODES and len(ancestry(outputs)) > MAX_NODES:
+        raise UntraceableError(f"more than {MAX_NODES:,} operations, derivatives included")
+
+
 @lru_cache(maxsize=256)
-def routine_for(steps: tuple[Step, ...], output: int, extents: int) -> Routine | str:
+def total_routine_for(steps: tuple[Step, ...], output: int, extents: int) -> TotalRoutine:
+    """Return the routine for the total of a tape's structure."""
+    return TotalRoutine(steps, output, extents, vector_width())
+
+
+@lru_cache(maxsize=256)
+def routine_for(
+    steps: tuple[Step, ...], output: int, extents: int, derivatives: bool = True
+) -> Routine | str:
     """Return the routine for a tape's structure, or the construct that prevents one."""
     try:
-        return Routine(steps, output, extents, vector_width())
+        return Routine(steps, output, extents, vector_width(), derivatives)
     except UntraceableError as error:
         return str(error)
 
@@ -82,7 +146,14 @@ def vector_width() -> int:
     return int(width)
 
 
-def _load(module: Module) -> llvm.ExecutionEngine:
+def load(module: Module) -> tuple[llvm.ExecutionEngine, dict[str, int]]:
+    """Compile a module. Returns the owner of its code, and the address of each function."""
+    with _LLVM_LOCK:
+        engine = _compile(module)
+        return engine, {name: engine.get_function_address(name) for name in module.functions}
+
+
+def _compile(module: Module) -> llvm.ExecutionEngine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(

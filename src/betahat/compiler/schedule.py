@@ -9,13 +9,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from betahat.compiler.graph import REDUCTIONS, Node, ancestry
+from betahat.compiler.graph import BILINEAR, REDUCTIONS, Node, ancestry
 
 #: Operations that fill memory by their own loops.
-WHOLE_ARRAY = frozenset({"join", "cumsum", "combine"})
+WHOLE_ARRAY = BILINEAR | {"join", "cumsum", "scatter"}
 #: Arrays that are in memory from the start.
 INPUTS = frozenset({"column", "parameters"})
-_ARGUMENTS_READ_FROM_MEMORY = {"slice": 1, "take": 1, "rank": 1, "cumsum": 1, "combine": 2}
+_ARGUMENTS_READ_FROM_MEMORY = {
+    **dict.fromkeys(("slice", "shift", "take", "rank", "cumsum"), 1),
+    **dict.fromkeys((*BILINEAR, "scatter"), 2),
+}
 
 #: Nodes computed together: one node, or any number that share a loop.
 Stage = list[Node]

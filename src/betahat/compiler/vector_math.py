@@ -28,8 +28,9 @@ from betahat.compiler.floating import (
     power_of_two,
     scale,
     series,
+    unless_all,
 )
-from betahat.compiler.ir import Type, Value, Variable
+from betahat.compiler.ir import Value, Variable
 
 
 def _exact_log(x: float) -> Fraction:
@@ -58,13 +59,10 @@ _INVERSES = [round(32 / (1 + i / TABLE_SIZE)) / 32 for i in range(TABLE_SIZE - 1
 _INVERSE_LOGS_HIGH, _INVERSE_LOGS_LOW = zip(*map(_split_log, _INVERSES), strict=True)
 
 
-def _unless_unusual(result: Value, usual: Value, op: str, *args: Value) -> Value:
+def unless_unusual(result: Value, usual: Value, op: str, *args: Value) -> Value:
     """Return `result`, with the C library's answer in the lanes that are not `usual`."""
-    function = result.function
     answer = Variable(result)
-    name = f"llvm.vector.reduce.and.{usual.type.suffix}"
-    rare = function.call(Type("i1"), name, usual, pure=True) ^ 1
-    with function.when(rare.intrinsic("expect", 0)):
+    with unless_all(usual):
         answer.set(usual.select(result, lane_by_lane(op, *args)))
     return answer.get()
 
@@ -98,10 +96,11 @@ def expm1(x: Value) -> Value:
     k, _ = _quotient(bounded, math.log(2))
     r = mad(k, -_LN2_LOW, mad(k, -_LN2_HIGH, bounded))
     result = mad(_expm1_series(r, 13), power_of_two(k), power_of_two(k) - 1)
-    return _unless_unusual(result.intrinsic("copysign", x), x < 709, "expm1", x)
+    return unless_unusual(result.intrinsic("copysign", x), x < 709, "expm1", x)
 
 
-def _is_positive_normal(x: Value) -> Value:
+def is_positive_normal(x: Value) -> Value:
+    """Whether x is positive, finite and not subnormal."""
     return (x >= sys.float_info.min) & (x < math.inf)
 
 
@@ -124,7 +123,7 @@ def _long_log(x: Value) -> tuple[Value, Value]:
 def log(x: Value) -> Value:
     """The natural logarithm."""
     high, low = _long_log(x)
-    return _unless_unusual(high + low, _is_positive_normal(x), "log", x)
+    return unless_unusual(high + low, is_positive_normal(x), "log", x)
 
 
 def log1p(x: Value) -> Value:
@@ -132,7 +131,7 @@ def log1p(x: Value) -> Value:
     u = x + 1
     high, low = _long_log(u)
     result = (high + (low + (x - (u - 1)) / u)).intrinsic("copysign", x)
-    return _unless_unusual(result, _is_positive_normal(u), "log1p", x)
+    return unless_unusual(result, is_positive_normal(u), "log1p", x)
 
 
 def power(x: Value, y: Value) -> Value:
@@ -142,8 +141,8 @@ def power(x: Value, y: Value) -> Value:
     tail = mad(y, low, fma(y, high, -exponent))
     result = exp(exponent, (abs(exponent) < 746).select(tail, 0))
     vanishes = bits(x).equals(0) & (y > 0)  # too common in data for the slow path
-    usual = (_is_positive_normal(x) & (abs(y) < math.inf)) | vanishes
-    return _unless_unusual(vanishes.select(0, result), usual, "power", x, y)
+    usual = (is_positive_normal(x) & (abs(y) < math.inf)) | vanishes
+    return unless_unusual(vanishes.select(0, result), usual, "power", x, y)
 
 
 def _sine(x: Value, quarter_turns: int) -> Value:
@@ -162,7 +161,7 @@ def _sine(x: Value, quarter_turns: int) -> Value:
 
 
 def _periodic(op: str, formula: Callable[[Value], Value]) -> Callable[[Value], Value]:
-    return lambda x: _unless_unusual(formula(x), abs(x) < 1e12, op, x)
+    return lambda x: unless_unusual(formula(x), abs(x) < 1e12, op, x)
 
 
 def arctan(x: Value) -> Value:
@@ -184,13 +183,13 @@ def sinh(x: Value) -> Value:
     """(e + e/(e + 1)) / 2 with e = expm1|x|, which does not cancel near 0."""
     e = expm1(abs(x))
     result = ((e + e / (e + 1)) * 0.5).intrinsic("copysign", x)
-    return _unless_unusual(result, abs(x) < 709, "sinh", x)
+    return unless_unusual(result, abs(x) < 709, "sinh", x)
 
 
 def cosh(x: Value) -> Value:
     """(e + 1/e) / 2 with e = exp|x|."""
     e = exp(abs(x))
-    return _unless_unusual(mad(e, 0.5, 0.5 / e), (abs(x) < 709) | (abs(x) > 711), "cosh", x)
+    return unless_unusual(mad(e, 0.5, 0.5 / e), (abs(x) < 709) | (abs(x) > 711), "cosh", x)
 
 
 def tanh(x: Value) -> Value:
