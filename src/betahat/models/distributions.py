@@ -1,0 +1,45 @@
+"""Distributions under R's names and arguments, for likelihoods and for priors.
+
+    def loglik(x, shape, rate):
+        return bh.distributions.gamma(shape, rate).logpdf(x)
+
+Each has `logpdf`, `logcdf` and `logsf`, their exponentials `pdf`, `cdf` and `sf`, and `truncated`.
+"""
+
+from betahat.models.continuous import (
+    beta,
+    cauchy,
+    exponential,
+    gamma,
+    gev,
+    gumbel,
+    logistic,
+    lognormal,
+    normal,
+    student_t,
+    uniform,
+    weibull,
+)
+from betahat.models.counts import bernoulli, binomial, nbinom, negative_binomial, poisson
+from betahat.models.density import Distribution
+
+__all__ = [
+    "Distribution",
+    "bernoulli",
+    "beta",
+    "binomial",
+    "cauchy",
+    "exponential",
+    "gamma",
+    "gev",
+    "gumbel",
+    "logistic",
+    "lognormal",
+    "nbinom",
+    "negative_binomial",
+    "normal",
+    "poisson",
+    "student_t",
+    "uniform",
+    "weibull",
+]

@@ -1,0 +1,122 @@
+"""The sum of what a call returns, as machine code with its gradient and Hessian."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.compiler.routine import total_routine_for
+from betahat.compiler.tape import Tape
+from betahat.compiler.tracer import Tracer, lift, operand, shape_of
+from betahat.compiler.tracing import _merge_paths, _obstacle
+from betahat.core.values import Array
+from betahat.models.calls import Call, real_values
+from betahat.models.compiled import DISAGREES
+from betahat.models.snapshot import LARGE
+from betahat.solvers.scans import address
+
+_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_char_p, *[ctypes.c_void_p] * 3)
+
+
+class Entry(NamedTuple):
+    """What a kernel needs for `jit.call(address, (inputs, point, np.empty(cells), out))`.
+
+    The call puts the value in out[0], any gradient after it, and after that any Hessian.
+    """
+
+    address: int
+    inputs: bytes
+    cells: int
+
+
+class CompiledTotal:
+    """The routine for a call's total, with the data and numbers that it is to run on.
+
+    Attributes:
+        shape: that of what the call returns.
+        checked: whether an earlier check of the same function and structure vouches for this one.
+    """
+
+    __slots__ = ("_sizes", "call", "checked", "columns", "inputs", "routine", "shape")
+
+    def __init__(self, call: Call, result: Tracer) -> None:
+        tape, self.call, self.shape = result.tape, call, result.shape
+        self.routine = total_routine_for(tuple(tape.steps), result.index, len(tape.sizes))
+        self.columns = [c.flatten() if c.size <= LARGE else c.reshape(-1) for c in tape.columns]
+        self.inputs = self.routine.pack(*tape.sizes, *map(address, self.columns), *tape.numbers)
+        self.checked = not tape.doubtful and call.identity in self.routine.trusted
+        self._sizes = tape.sizes
+
+    def entry(self, order: int) -> Entry | str:
+        """Return the code for derivatives up to order 0, 1 or 2, or what prevents it."""
+        code = self.routine.code(order)
+        if isinstance(code, str):
+            return code
+        return Entry(code.addresses["total"], self.inputs, code.scratch_cells(self._sizes))
+
+    def evaluate(self, vector: Array, order: int) -> Array:
+        """Return the value, then any gradient, then any Hessian, in one flat array."""
+        entry, point = self.entry(order), np.ascontiguousarray(vector, float)
+        assert isinstance(entry, Entry)
+        out, scratch = (
+            np.empty(sum(len(point) ** k for k in range(order + 1))),
+            np.empty(entry.cells),
+        )
+        _FUNCTION(entry.address)(self.inputs, *map(address, (point, scratch, out)))
+        return out
+
+    def confirm(self, vector: Array, order: int) -> bool:
+        """Say whether the function agrees at a solution too. If so it is trusted from now on."""
+        if not self.checked and self.agrees(vector, order):
+            self.checked = True
+            if len(self.routine.trusted) > 1000:
+                self.routine.trusted.clear()
+            self.routine.trusted.add(self.call.identity)
+        return self.checked
+
+    def agrees(self, vector: Array, order: int) -> bool:
+        """Say whether the function itself gives the same total here, but for rounding."""
+        with np.errstate(all="ignore"):
+            terms, ours = real_values(self.call.plain(vector)), self.evaluate(vector, order)
+            if terms.shape != self.shape or not np.isfinite(terms.sum() + ours[0]):
+                return terms.shape == self.shape and np.isfinite(terms.sum()) == np.isfinite(
+                    ours[0]
+                )
+            sensitivity = (
+                np.nan_to_num(abs(vector) @ abs(ours[1 : len(vector) + 1])) if order else 0
+            )
+            # A total may be a small difference of large terms, and then only a small error shows.
+            return bool(abs(ours[0] - terms.sum()) <= 1e-10 * (abs(terms).sum() + sensitivity + 1))
+
+
+def compile_total(call: Call, order: int) -> CompiledTotal | str:
+    """Return the machine code for a call's total, or the construct that prevents it.
+
+    The code is made for derivatives up to `order`. Other orders are compiled when asked for.
+    """
+    start = call.parameters.start
+    result = _record(call, len(start))
+    if isinstance(result, str):
+        return result
+    compiled = CompiledTotal(call, result)
+    entry = compiled.entry(order)
+    if isinstance(entry, str):
+        return entry
+    trusted = call.identity in compiled.routine.trusted
+    return compiled if trusted or compiled.agrees(start, order) else DISAGREES
+
+
+def _record(call: Call, parameters: int) -> Tracer | str:
+    tape = Tape(parameters)
+    try:
+        result = call.traced(tape)
+        if tape.conditions:
+            result = _merge_paths(call.traced, tape, result)
+        if type(result) is not Tracer or result.tape is not tape:
+            result = lift(result)
+            result = Tracer(tape, operand(tape, result, shape_of(result)), shape_of(result))
+    except Exception as error:
+        return _obstacle(tape.failure or error, error)
+    return str(tape.failure) if tape.failure else result
