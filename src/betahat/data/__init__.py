@@ -1,1 +1,1 @@
-"""Files, frames and dicts as named columns of numbers."""
+"""Files, frames and dicts as named columns of numbers or categories."""

@@ -27,7 +27,7 @@ def to_numbers(column: Any) -> Array:
     """Return a contiguous float64 vector, with NaN for missing cells. Copies only if it must."""
     if type(column) is np.ndarray and column.dtype is _FLOAT64 and column.ndim == 1:
         return np.ascontiguousarray(column)
-    cells = _as_vector(column)
+    cells = as_vector(column)
     if cells.dtype.kind in "fiub":
         return np.ascontiguousarray(cells, dtype=np.float64)
     if cells.dtype.kind in "Mm":
@@ -37,11 +37,14 @@ def to_numbers(column: Any) -> Array:
     return _from_objects(cells.tolist())
 
 
-def _as_vector(column: Any) -> NDArray[Any]:
+def as_vector(column: Any) -> NDArray[Any]:
+    """Return a column as an array with one dimension, whatever its cells hold."""
     if np.ma.isMaskedArray(column) and column.dtype.kind in "fiub":
         column = np.where(column.mask, np.nan, column)
     try:
         cells = np.asarray(column.to_numpy() if hasattr(column, "to_numpy") else column)
+        if cells.dtype.kind == "U" and isinstance(column, list | tuple):
+            cells = np.array(column, object)  # lest a NaN among the text be spelled out
     except ValueError:
         raise ColumnError("its cells must be single numbers, not sequences.") from None
     if cells.ndim == 2 and cells.shape[1] == 1:

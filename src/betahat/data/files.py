@@ -20,9 +20,13 @@ from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.data import text
 from betahat.data.cells import decimal_marks, parse_numbers
+from betahat.data.columns import ColumnError
+from betahat.data.factors import LOGICAL, Factor, of_polars_text
 from betahat.data.header import Row, find_header
 
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|avg|median|sd|stdev|std)\W*", re.I)
+#: Fewer than for numbers, since "none", "-" and "Na" may well be categories.
+_MISSING_LABELS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", ".")
 
 
 class TextFile:
@@ -58,6 +62,19 @@ class TextFile:
     def to_numbers(self, cells: pl.Series) -> Array:
         """Convert a column, taking the decimal mark from the rest of the file if need be."""
         return parse_numbers(cells, self._marks)
+
+    def to_variable(self, cells: pl.Series) -> Array | Factor:
+        """Convert a column to numbers if they are all that it holds, and else to categories."""
+        try:
+            return self.to_numbers(cells)
+        except ColumnError:
+            factor = of_polars_text(
+                cells.str.strip_chars(' \t\r\N{NO-BREAK SPACE}"'), _MISSING_LABELS
+            )
+        capitals = tuple(map(str.upper, factor.levels))
+        if set(capitals) <= set(LOGICAL):
+            return Factor(factor.codes, capitals).with_levels(LOGICAL)
+        return factor
 
     def locate(self, row: int) -> str:
         """Say on which line a row of data starts."""

@@ -12,6 +12,7 @@ from betahat.data.cells import MISSING
 _NUMERIC = re.compile(r"[\W\d]*\d[\W\d]*([eEdD]\W?\d+)?|[-+]?(inf|Inf)\w*")
 #: Instruments and Origin write a row of units under the names, and sometimes one of remarks.
 _MAX_UNIT_ROWS = 2
+_ROWS_AS_EVIDENCE = 100
 
 
 class Row(NamedTuple):
@@ -59,7 +60,7 @@ class _Candidate(NamedTuple):
 def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[Row, int] | None:
     """Return the header, and the number of the last line before the data.
 
-    The header is the row that holds the most of the `wanted` names and has numbers beneath it.
+    The header is the row that holds the most of the `wanted` names and has data beneath it.
     """
     folded = frozenset(name.casefold() for name in wanted)
     best: _Candidate | None = None
@@ -76,15 +77,26 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[Row, int] |
 def _what_follows(rows: Sequence[Row]) -> tuple[list[Row], Row | None]:
     """Return the rows of units and the first row of data, if these rows begin that way."""
     units: list[Row] = []
-    for row in rows:
+    for i, row in enumerate(rows):
         if row.commented:
             continue
-        if row.is_data:
+        if row.is_data or _has_category(row, rows[i + 1 :]):
             return units, row
         units.append(row)
         if len(units) > _MAX_UNIT_ROWS:
             break
     return [], None
+
+
+def _has_category(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a word of this row recurs beneath it, which no unit would."""
+    words = [(i, cell) for i, cell in enumerate(row.cells) if cell.lower() not in MISSING]
+    return any(
+        other.cells[i] == word
+        for other in below[:_ROWS_AS_EVIDENCE]
+        if len(other.cells) == len(row.cells)
+        for i, word in words
+    )
 
 
 def _repeats(later: _Candidate, earlier: _Candidate) -> bool:

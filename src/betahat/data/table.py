@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.values import Array
 from betahat.data.columns import ColumnError, to_numbers
+from betahat.data.factors import Factor, of_numbers, to_variable
+
+Column = TypeVar("Column", bound=Array | Factor)
 
 
 def _row_number(row: int) -> str:
@@ -28,7 +31,7 @@ class Table:
         locate: says where the row with this index is, as "line 12 of data.csv" or "row 11".
     """
 
-    __slots__ = ("_column", "_convert", "_first_read", "_positions", "locate", "names")
+    __slots__ = ("_classify", "_column", "_convert", "_first_read", "_positions", "locate", "names")
 
     def __init__(
         self,
@@ -36,10 +39,12 @@ class Table:
         column: Callable[[int], Any],
         convert: Callable[[Any], Array] = to_numbers,
         locate: Callable[[int], str] = _row_number,
+        classify: Callable[[Any], Array | Factor] = to_variable,
     ) -> None:
-        """`column` fetches the cells at a position, and `convert` makes numbers of them."""
+        """`column` fetches cells. `convert` makes numbers of them, and `classify` what suits."""
         self.names, self._positions = _index(labels)
         self._column, self._convert, self.locate = column, convert, locate
+        self._classify = classify
         self._first_read: tuple[str, int] | None = None
 
     def numbers(self, name: str) -> Array:
@@ -47,18 +52,51 @@ class Table:
 
         This may be the user's own array, so it must not be changed.
         """
+        return self._read(name, self._convert)
+
+    def variable(self, name: str) -> Array | Factor:
+        """Return text, categories and truth values as a factor, and other columns as `numbers`.
+
+        Text that is mostly numbers is refused: one slip would give each number a coefficient.
+        """
+        return self._read(name, self._unless_mistyped)
+
+    def factor(self, name: str) -> Factor:
+        """Return any column as categories."""
+        values = self._read(name, self._classify)
+        return values if isinstance(values, Factor) else of_numbers(values)
+
+    def _unless_mistyped(self, cells: Any) -> Array | Factor:
+        values = self._classify(cells)
+        declared = hasattr(getattr(cells, "dtype", None), "categories")
+        if not isinstance(values, Factor) or declared:
+            return values
+        numeric = values.numeric_levels()
+        if not numeric.any() or 2 * (counts := values.counts()) @ numeric <= counts.sum():
+            return values
+        advice = "If the column holds categories, put its name in factor()."
+        if numeric.all() and all(map(str.isdecimal, values.levels)):
+            return values  # labels such as "1" and "2"
         try:
-            values = self._convert(self._column(self._position(name)))
+            self._convert(cells)
+        except ColumnError as error:
+            raise ColumnError(f"{error} {advice}", error.row) from None
+        raise ColumnError(f"it holds numbers as text. Convert them to numbers. {advice}")
+
+    def _read(self, name: str, convert: Callable[[Any], Column]) -> Column:
+        try:
+            values = convert(self._column(self._position(name)))
         except ColumnError as error:
             place = "" if error.row is None else f", {self.locate(error.row)}"
             raise InputError(f"Column {name!r}{place}: {error}") from None
+        count = len(values.codes if isinstance(values, Factor) else values)
         if self._first_read is None:
-            self._first_read = name, len(values)
-        elif len(values) != self._first_read[1]:
+            self._first_read = name, count
+        elif count != self._first_read[1]:
             other, rows = self._first_read
             raise InputError(
                 f"The columns differ in length: {other!r} has {rows:,} rows "
-                f"and {name!r} has {len(values):,}."
+                f"and {name!r} has {count:,}."
             )
         return values
 
@@ -103,7 +141,7 @@ def as_table(data: object, wanted: tuple[str, ...]) -> Table:
         from betahat.data.files import TextFile
 
         file = TextFile(data, wanted)
-        return Table(file.labels, file.column, file.to_numbers, file.locate)
+        return Table(file.labels, file.column, file.to_numbers, file.locate, file.to_variable)
     if isinstance(data, Mapping):
         return _by_label(data, tuple(data))
     if isinstance(data, np.ndarray) and data.dtype.names:

@@ -35,7 +35,7 @@ def bind(names: tuple[str, ...], columns: tuple[str, ...], declared: tuple[str, 
     for name in declared:
         _check_declared(name, names, columns)
     undeclared = [name for name in names if name not in declared]
-    found = {name: column for name in undeclared if (column := _column_for(name, columns))}
+    found = {name: column for name in undeclared if (column := column_for(name, columns))}
     _check_one_spelling(found)
     unused = [column for column in columns if column not in found.values()]
     for name in undeclared:
@@ -60,7 +60,8 @@ def _check_declared(name: str, names: tuple[str, ...], columns: tuple[str, ...])
         )
 
 
-def _column_for(name: str, columns: tuple[str, ...]) -> str | None:
+def column_for(name: str, columns: tuple[str, ...]) -> str | None:
+    """Return the column that a name stands for, if there is one."""
     if name in columns:
         return name
     key = canonical(name)
@@ -81,7 +82,7 @@ def _check_one_spelling(found: dict[str, str]) -> None:
         if name != column and list(found.values()).count(column) > 1:
             raise InputError(
                 f"The formula spells the column {column!r} in more than one way. If {name!r} is "
-                f"that column, write {_as_written(column)}; {_HOW_TO_DECLARE}."
+                f"that column, write {as_written(column)}; {_HOW_TO_DECLARE}."
             )
 
 
@@ -91,9 +92,10 @@ def _check_not_mistyped(name: str, unused: list[str], *, column_needed: bool) ->
         column = difflib.get_close_matches(name, near, n=1, cutoff=0)[0]
         raise InputError(
             f"{name!r} in the formula is not a column, but the data have an unused column "
-            f"{column!r}. If you meant that, write {_as_written(column)}; {_HOW_TO_DECLARE}."
+            f"{column!r}. If you meant that, write {as_written(column)}; {_HOW_TO_DECLARE}."
         )
 
 
-def _as_written(column: str) -> str:
+def as_written(column: str) -> str:
+    """Return a column's name as a formula must spell it."""
     return column if column.replace(".", "_").isidentifier() else f"`{column}`"

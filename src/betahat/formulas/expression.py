@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from betahat.formulas.functions import BINARY, FUNCTIONS, PREFIX, Function, look_up
-from betahat.formulas.tree import Call, Chain, Name, Node, Prefix, error_at
+from betahat.formulas.mistakes import BACKTICKS
+from betahat.formulas.tree import Call, Chain, Name, Node, Prefix, Text, error_at
 
 Evaluator = Callable[[Mapping[str, Any]], Any]
 #: What depends on no name is computed at once. It is kept as a Python float, because those defer
@@ -21,6 +22,8 @@ Evaluator = Callable[[Mapping[str, Any]], Any]
 Term = Evaluator | float
 
 _MODULE_PREFIX = re.compile(r"^(np|numpy|math|(scipy\.)?special)\.")
+_NO_OTHERS: Mapping[str, Function] = {}
+_SQUARE_CALL = re.compile(r"(exp|ln|log|log10|sqrt|sin|cos|tan|tanh|abs)\[", re.I)
 
 
 class Expression:
@@ -32,23 +35,23 @@ class Expression:
     Attributes:
         text: the expression as it was written.
         names: its columns and parameters, in order of first appearance.
+        tree, source: its syntax, and the whole formula to which the positions in that refer.
     """
 
-    __slots__ = ("_arguments", "_evaluate", "names", "text")
+    __slots__ = ("_evaluate", "names", "source", "text", "tree")
 
     def __init__(self, text: str, tree: Node, source: str) -> None:
-        """`source` is the whole formula, to which the positions in `tree` refer."""
         builder = _Builder(source)
         term = builder.build(tree)
         self._evaluate = _evaluator(np.float64(term) if isinstance(term, float) else term)
-        self._arguments = (text, tree, source)
+        self.tree, self.source = tree, source
         self.text, self.names = text, tuple(builder.names)
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
         return self._evaluate(values)
 
     def __reduce__(self) -> tuple[type[Expression], tuple[str, Node, str]]:
-        return Expression, self._arguments
+        return Expression, (self.text, self.tree, self.source)
 
     def __repr__(self) -> str:
         return f"Expression({self.text!r})"
@@ -67,10 +70,15 @@ class _Builder:
                 return self._name(node)
             case Prefix(operator, operand):
                 return _apply(PREFIX[operator], self.build(operand))
+            case Text():
+                raise error_at(self._source, node.position, f"Text is not a number. {BACKTICKS}")
+            case Chain(((":" | "%in%") as operator, *_), _):
+                problem = f'"{operator}" belongs in the formulas of lm and glm. Here, write a*b.'
+                raise error_at(self._source, self._source.index(operator), problem)
             case Chain(operators, operands):
                 return _fold([BINARY[op] for op in operators], list(map(self.build, operands)))
             case Call():
-                return _apply(self._function(node), *map(self.build, node.operands))
+                return _apply(function_for(node, self._source), *map(self.build, node.operands))
             case _:
                 return node
 
@@ -81,24 +89,34 @@ class _Builder:
         if not name.quoted and bare != name.text and bare in ("e", "inf", "nan"):
             problem = f"A formula has no {name.text}: pi is the only constant. For e, write exp(1)."
             raise error_at(self._source, name.position, problem)
+        if not name.quoted and (call := _SQUARE_CALL.match(name.text)):
+            problem = "A function's argument goes in round brackets."
+            raise error_at(self._source, name.position + call.end(1), problem)
+        if not name.quoted and name.text == ".":
+            problem = '"." stands for the other columns only in the formulas of lm and glm.'
+            raise error_at(self._source, name.position, problem)
         self.names[name.text] = None
         return itemgetter(name.text)
 
-    def _function(self, call: Call) -> Function:
-        """Return the function called, as one that takes the operands in the order written."""
-        name, keywords = call.function, call.keywords
-        function = look_up(_MODULE_PREFIX.sub("", name.text))
-        if function is None:
-            raise error_at(self._source, name.position, _unknown_function(name.text))
-        signature = _signature(function)
-        if not _accepts(signature, keywords):
-            problem = f"These arguments do not suit {name.text}, which takes {_usage(signature)}."
-            raise error_at(self._source, name.position, problem)
-        if not any(keywords):
-            return function
-        order, unnamed = list(signature.parameters), keywords.count(None)
-        names = [*order[:unnamed], *map(str, keywords[unnamed:])]
-        return lambda *operands: function(**dict(zip(names, operands, strict=True)))
+
+def function_for(call: Call, source: str, table: Mapping[str, Function] = _NO_OTHERS) -> Function:
+    """Return the function called, as one that takes the operands in the order written.
+
+    `table` holds further functions, which come before the usual ones.
+    """
+    name, keywords = call.function, call.keywords
+    function = table.get(name.text) or look_up(_MODULE_PREFIX.sub("", name.text))
+    if function is None:
+        raise error_at(source, name.position, _unknown_function(name.text))
+    signature = _signature(function)
+    if not _accepts(signature, keywords):
+        problem = f"These arguments do not suit {name.text}, which takes {_usage(signature)}."
+        raise error_at(source, name.position, problem)
+    if not any(keywords):
+        return function
+    order, unnamed = list(signature.parameters), keywords.count(None)
+    names = [*order[:unnamed], *map(str, keywords[unnamed:])]
+    return lambda *operands: function(**dict(zip(names, operands, strict=True)))
 
 
 def _unknown_function(name: str) -> str:

@@ -7,11 +7,12 @@ from __future__ import annotations
 import unicodedata
 from functools import cache
 
+import numpy as np
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
 from betahat.core.errors import InputError
-from betahat.formulas.mistakes import explain
-from betahat.formulas.tree import Call, Chain, Name, Node, Prefix, Side, children
+from betahat.formulas.mistakes import ENDS_OF_VALUES, explain
+from betahat.formulas.tree import Call, Chain, Name, Node, Prefix, Side, Text, children
 
 MAX_LENGTH = 20_000
 #: Trees are walked by recursion, which this keeps well inside Python's own limit.
@@ -25,13 +26,16 @@ start: either ((TILDE | EQUALS) either)?
 ?negation: comparison | NOT negation                -> prefix
 ?comparison: sum | sum COMPARE sum                  -> chain
 ?sum: product | product (SIGN product)+             -> chain
-?product: signed | signed (TIMES signed)+           -> chain
+?product: member | member (TIMES member)+           -> chain
+?member: crossed | crossed (IN crossed)+            -> chain
+?crossed: signed | signed (COLON signed)+           -> chain
 ?signed: power | SIGN signed                        -> prefix
 ?power: atom
       | atom POWER signed                           -> chain
       | atom SUPERSCRIPT                            -> superscript
 ?atom: NUMBER                                       -> number
-     | NAME                                         -> name
+     | (NAME | INDEXED | DOT)                       -> name
+     | TEXT                                         -> text
      | QUOTED                                       -> quoted
      | NAME "(" (argument ("," argument)*)? ")"     -> call
      | "(" either ")"
@@ -45,10 +49,15 @@ NOT: "!"
 COMPARE.2: /[<>=!]=|[<>≤≥≠]/
 SIGN: /[-+−–—‐‑]/
 TIMES: /[*\/×·⋅∙∗÷∕]/
+IN: "%in%"
+COLON: ":"
 POWER.2: /\*\*|\^/
 SUPERSCRIPT.2: /⁻?[⁰¹²³⁴-⁹]+/
 NUMBER.2: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+−–]?[0-9]+)?/
 NAME: /\.?[^\W\d⁰¹²³⁴-⁹]([^\W⁰¹²³⁴-⁹]|[.\u0300-\u036f])*/
+INDEXED.3: NAME /\[[^\[\]]+\]/
+DOT: "."
+TEXT: /"[^"]*"|'[^']*'|“[^”]*”|‘[^’]*’/
 QUOTED: /`[^`]+`/
 %ignore /[\s\u200b\u2060\ufeff]+/
 """
@@ -105,6 +114,9 @@ class _TreeBuilder(Transformer[Token, Node]):
     def quoted(self, token: Token) -> Name:
         return Name(token[1:-1], token.start_pos or 0, quoted=True)
 
+    def text(self, token: Token) -> Text:
+        return Text(token[1:-1], token.start_pos or 0)
+
     def argument(self, keyword: Token | None, _: object, value: Node) -> tuple[str | None, Node]:
         return keyword and str(keyword), value
 
@@ -138,6 +150,39 @@ def read_sides(source: str) -> list[Side]:
         Side(source[: relation.start_pos].strip(), left),
         Side(source[relation.end_pos :].strip(), right),
     ]
+
+
+def as_r_prints(source: str) -> str:
+    """Return the expression that opens `source`, spaced as R spaces the name of a coefficient.
+
+    It ends with its first operand: a name, or a call with all of its arguments.
+    """
+    words: list[str] = []
+    depth, after_value = 0, False
+    for token in _parser().lex(source):
+        if words and not depth and token != "(":
+            break
+        depth += (token == "(") - (token == ")")
+        words.append(_printed(token, after_value=after_value))
+        after_value = token.type in ENDS_OF_VALUES
+    return "".join(words)
+
+
+def _printed(token: Token, *, after_value: bool) -> str:
+    match token.type:
+        case "NUMBER" | "SUPERSCRIPT":
+            number = float(f"{_number(token):.15g}")
+            fixed = np.format_float_positional(number, trim="-")
+            shortest = min(fixed, np.format_float_scientific(number, trim="-"), key=len)
+            return "^" * (token.type == "SUPERSCRIPT") + shortest
+        case "TEXT":
+            return f'"{token[1:-1]}"'
+        case "QUOTED":
+            return token[1:-1] if token[1:-1].replace(".", "_").isidentifier() else str(token)
+    word = _operator(token)
+    if word == ",":
+        return ", "
+    return f" {word} " if after_value and word not in "()/^:" else word
 
 
 def _syntax_error(source: str) -> InputError:

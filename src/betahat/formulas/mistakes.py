@@ -13,12 +13,14 @@ from betahat.core.errors import InputError
 from betahat.formulas.functions import FUNCTIONS
 from betahat.formulas.tree import error_at
 
-_ENDS_OF_VALUES = frozenset({"NUMBER", "NAME", "QUOTED", "RPAR", "SUPERSCRIPT"})
+ENDS_OF_VALUES = frozenset(
+    {"NUMBER", "NAME", "INDEXED", "DOT", "TEXT", "QUOTED", "RPAR", "SUPERSCRIPT"}
+)
 _START_OF_VALUE = re.compile(r"\.?\w[\w.]*|`[^`]+`|\(")
-_BACKTICKS = "Put a column's name in backticks if it is not a plain word, as in `dose (mg)`."
+BACKTICKS = "Put a column's name in backticks if it is not a plain word, as in `dose (mg)`."
 _ADVICE = {
     "[]{}": "Use round brackets.",
-    "\"'‘’“”": _BACKTICKS,
+    "\"'‘’“”": f"Quotation marks come in pairs, around the name of a level. {BACKTICKS}",
     "`": "Backticks come in pairs, with a name between them.",
     "?:": "For a choice, write ifelse(condition, yes, no).",
     "%": "For a remainder, write mod(a, b).",
@@ -36,7 +38,7 @@ _ADVICE = {
 def explain(source: str, position: int, accepted: Sequence[Token]) -> InputError:
     """Return the error for a formula that reads well, as `accepted`, up to `position`."""
     previous = accepted[-1] if accepted else None
-    after_value = previous is not None and previous.type in _ENDS_OF_VALUES
+    after_value = previous is not None and previous.type in ENDS_OF_VALUES
     unclosed = _unclosed_brackets(accepted)
     found = source[position : position + 1]
     if not found and previous is None:
@@ -52,7 +54,7 @@ def explain(source: str, position: int, accepted: Sequence[Token]) -> InputError
     elif found in ")*/^&|,<>" and not after_value:
         problem = f'The formula lacks a value before this "{found}".'
     else:
-        advice = next((text for marks, text in _ADVICE.items() if found in marks), _BACKTICKS)
+        advice = next((text for marks, text in _ADVICE.items() if found in marks), BACKTICKS)
         problem = f"The formula cannot have {found!r} here. {advice}"
     return error_at(source, position, problem)
 

@@ -37,7 +37,14 @@ class Call(NamedTuple):
     operands: tuple[Node, ...]
 
 
-Node = float | Name | Chain | Prefix | Call
+class Text(NamedTuple):
+    """What stands between quotation marks."""
+
+    text: str
+    position: int
+
+
+Node = float | Name | Text | Chain | Prefix | Call
 
 
 class Side(NamedTuple):

@@ -1,0 +1,155 @@
+"""Columns of categories, with their levels named and ordered as R would."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betahat.core.values import Array
+from betahat.data.columns import as_vector, to_numbers
+
+Codes = NDArray[np.intp]
+
+LOGICAL = ("FALSE", "TRUE")
+
+#: The order in which the Unicode collation algorithm puts these, all before digits and letters.
+_PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
+_LIKE_A_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[\d.,' ]*\d[.,]?([eEdD][-+]?\d+)?")
+
+
+class Factor(NamedTuple):
+    """For each row, the position of its category in `levels`, or -1 if it is missing."""
+
+    codes: Codes
+    levels: tuple[str, ...]
+    ordered: bool = False
+
+    def with_levels(self, levels: Sequence[str]) -> Factor:
+        """Return the same rows with these levels. Any other category becomes missing."""
+        if tuple(levels) == self.levels:
+            return self
+        places = {level: i for i, level in enumerate(levels)}
+        recoded = np.array([*(places.get(level, -1) for level in self.levels), -1])
+        return Factor(recoded[self.codes], tuple(levels), self.ordered)
+
+    def counts(self, rows: Any = slice(None)) -> Codes:
+        """Return how many of these rows each level has."""
+        return np.bincount(self.codes[rows] + 1, minlength=len(self.levels) + 1)[1:]
+
+    def present(self, rows: Any = slice(None)) -> tuple[str, ...]:
+        """Return the levels that occur in these rows."""
+        counts = self.counts(rows).tolist()
+        return tuple(level for level, count in zip(self.levels, counts, strict=True) if count)
+
+    def spread(self, values: Any) -> Array:
+        """Return for each row its level's entry in `values`, or NaN."""
+        return np.asarray(np.append(np.asarray(values, float), np.nan)[self.codes])
+
+    def numeric_levels(self) -> NDArray[np.bool_]:
+        """Say which levels look like numbers, however they are punctuated."""
+        return np.array([bool(_LIKE_A_NUMBER.fullmatch(level)) for level in self.levels], bool)
+
+
+def label(value: object) -> str:
+    """Return the name of the level for a value."""
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bool | np.bool_):
+        return LOGICAL[int(value)]
+    if isinstance(value, float | np.floating):
+        return f"{value + 0.0:.15g}"
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def of_numbers(values: Array) -> Factor:
+    """Return a level for each distinct number, in increasing order."""
+    low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+    if 0 <= high - low < 1000 and (np.rint(values) == values).all():  # no need to sort
+        names = (label(low + i) for i in range(int(high - low) + 1))
+        every = Factor((values - low).astype(np.intp), tuple(names))
+        return every.with_levels(every.present())
+    distinct, codes = np.unique(values, return_inverse=True)
+    every = Factor(codes, tuple(map(label, distinct.tolist())))
+    return every.with_levels([level for level in dict.fromkeys(every.levels) if level != "nan"])
+
+
+def of_truths(values: Array) -> Factor:
+    """Return zeros, ones and NaN as FALSE, TRUE and missing."""
+    return Factor(np.where(np.isnan(values), -1, values).astype(np.intp), LOGICAL)
+
+
+def of_labels(codes: Codes, labels: Sequence[str], missing: Collection[str] = ("",)) -> Factor:
+    """Return the labels at some positions, with the levels in alphabetical order."""
+    levels = sorted({text for text in labels if text not in missing}, key=_collation)
+    return Factor(codes, tuple(labels)).with_levels(levels)
+
+
+def _collation(text: str) -> tuple[list[int], str, str]:
+    """Order text as R does in an English locale: by letters, then by accents, then by case."""
+    folded = unicodedata.normalize("NFD", text.casefold())
+    letters = [
+        _PUNCTUATION.index(c) if c in _PUNCTUATION else ord(c)
+        for c in folded
+        if not unicodedata.combining(c)
+    ]
+    return letters, folded, text.swapcase()
+
+
+def of_polars_text(cells: Any, missing: Collection[str] = ("",)) -> Factor:
+    """Return a polars series of text as a factor."""
+    import polars as pl
+
+    labels = cells.drop_nulls().unique().to_list()
+    return of_labels(_polars_codes(cells.cast(pl.Enum(labels))), labels, missing)
+
+
+def _polars_codes(cells: Any) -> Codes:
+    return np.asarray(cells.to_physical().cast(int).fill_null(-1).to_numpy(), np.intp)
+
+
+def to_variable(column: Any) -> Array | Factor:
+    """Return text, categories and truth values as a factor, and anything else as numbers."""
+    if type(column) is np.ndarray and column.dtype.kind == "f":
+        return to_numbers(column)
+    kind = getattr(column, "dtype", None)
+    if hasattr(kind, "ordered"):  # pandas' categorical
+        column = getattr(column, "array", column)
+        levels = tuple(map(label, column.categories.tolist()))
+        return Factor(column.codes.astype(np.intp), levels, bool(column.ordered))
+    if type(column).__module__.startswith("polars"):
+        if type(kind).__name__ == "Enum":
+            return Factor(_polars_codes(column), tuple(column.dtype.categories))
+        if type(kind).__name__ in ("String", "Categorical"):
+            return of_polars_text(column.cast(str))
+    if hasattr(kind, "storage") and column.dtype.type is str:  # pandas' text
+        codes, labels = column.factorize()
+        return of_labels(codes, labels.tolist())
+    cells = as_vector(column)
+    if cells.dtype.kind == "b":
+        return Factor(cells.astype(np.intp), LOGICAL)
+    return _of_objects(cells.tolist()) if cells.dtype.kind in "OUST" else to_numbers(cells)
+
+
+def _of_objects(cells: list[Any]) -> Array | Factor:
+    try:
+        places = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
+    except TypeError:
+        return to_numbers(cells)  # which says what is wrong
+    codes = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+    known = [cell for cell in places if not _is_missing(cell)]
+    logical = known and all(isinstance(cell, bool | np.bool_) for cell in known)
+    if logical or any(isinstance(cell, str | bytes) for cell in known):
+        return of_labels(codes, ["" if _is_missing(cell) else label(cell) for cell in places])
+    return to_numbers(cells)
+
+
+def _is_missing(cell: object) -> bool:
+    if isinstance(cell, Real):
+        return bool(cell != cell)
+    return cell is None or type(cell).__name__ == "NAType"

@@ -1,0 +1,212 @@
+"""The design matrix of a formula, with the columns and the names that R gives it.
+
+The rules are those of Chambers and Hastie, *Statistical Models in S* (1992), section 2.4.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betahat.core.errors import InputError
+from betahat.core.values import Array
+from betahat.data.factors import LOGICAL, Factor
+from betahat.data.table import as_table
+from betahat.formulas.terms import Term, Terms, names_in, parse_terms
+from betahat.formulas.transforms import Value, learn_polynomials, missing, polynomials
+from betahat.formulas.variables import Scope, with_known_levels
+
+MAX_COLUMNS, MAX_CELLS = 5000, 2**30
+INTERCEPT = "(Intercept)"
+
+Mask = NDArray[np.bool_]
+
+
+class Frame:
+    """The values of a formula's variables in a table.
+
+    Attributes:
+        values: by the position of each variable that the model uses.
+    """
+
+    def __init__(self, terms: Terms, scope: Scope) -> None:
+        self.terms, self.scope = terms, scope
+        used = sorted({*terms.offsets, *(i for term in terms.terms for i in term)})
+        with np.errstate(all="ignore"):
+            self.values = {i: terms.variables[i](scope) for i in used}
+
+    def offset(self) -> Array | None:
+        """Return the sum of the offsets, if there are any."""
+        offsets = [self.values[i] for i in self.terms.offsets]
+        return sum(offsets[1:], offsets[0]) if offsets else None
+
+    def gaps(self) -> dict[str, Mask]:
+        """Return the missing rows of each variable that has some."""
+        variables = self.terms.variables
+        sources = self.scope.gaps
+        found = {
+            variables[i].label: missing(value)
+            for i, value in self.values.items()
+            if sources or not variables[i].plain
+        }
+        return {label: rows for label, rows in found.items() if rows.any()}
+
+    def gaps_of_removed(self) -> dict[str, Mask]:
+        """Return the missing rows of the variables after a "-", which R leaves out too."""
+        found = {}
+        for i, variable in enumerate(self.terms.variables):
+            if i not in self.values:
+                # A column that is only removed may hold anything, but it must exist.
+                exists = variable.label.strip("`") in self.scope.table.names
+                with np.errstate(all="ignore"), suppress(*[InputError] * exists):
+                    found[variable.label] = missing(variable(self.scope))
+        return {label: rows for label, rows in found.items() if rows.any()}
+
+
+class Coding(NamedTuple):
+    """How to turn a table into a design matrix. It holds only JSON values.
+
+    Attributes:
+        columns: those of the fitted data, for which "." stands.
+        memory: what the variables learned from the fitted data.
+        levels: by label, the levels of each factor that occur in the rows fitted.
+    """
+
+    formula: str
+    columns: tuple[str, ...]
+    memory: dict[str, Any]
+    levels: dict[str, tuple[str, ...]]
+
+    def apply(self, new: Any) -> tuple[Array, Array | None]:
+        """Return the matrix and the offset for new data, with NaN in rows that lack a value."""
+        terms = parse_terms(self.formula, tuple(self.columns))
+        table = as_table(_broadcast(new), (*names_in(self.formula), *self.columns))
+        frame = Frame(terms, Scope(table, self.memory))
+        for i, value in frame.values.items():
+            if isinstance(value, Factor):
+                label = terms.variables[i].label
+                frame.values[i] = with_known_levels(value, self.levels[label], label)
+        count = frame.scope.count if frame.values else len(table.factor(table.names[0]).codes)
+        x = expand(frame, count).x
+        for rows in frame.gaps().values():
+            x[rows] = math.nan
+        return x, frame.offset()
+
+
+def _broadcast(new: Any) -> Any:
+    """Let single values stand beside columns in a dict."""
+    if not isinstance(new, Mapping):
+        return new
+    single = {key for key, cells in new.items() if np.isscalar(cells)}
+    count = max((len(new[key]) for key in new.keys() - single), default=1)
+    return {key: [cells] * count if key in single else cells for key, cells in new.items()}
+
+
+def settle_levels(frame: Frame, formula: str, rows: Any) -> Coding:
+    """Drop the levels that do not occur in these rows, and return the coding that results."""
+    levels = {}
+    for i, value in frame.values.items():
+        if isinstance(value, Factor):
+            label = frame.terms.variables[i].label
+            levels[label] = LOGICAL if value.levels == LOGICAL else value.present(rows)
+            if len(levels[label]) < 2:
+                raise InputError(
+                    f"{label} is {levels[label][0]!r} in every row that can be used, so it has no "
+                    "effect to estimate. Take it out of the formula."
+                )
+            frame.values[i] = value.with_levels(levels[label])
+    return Coding(formula, frame.scope.table.names, frame.scope.memory, levels)
+
+
+class Design(NamedTuple):
+    """A matrix, its columns' names, and each term's label with the number of its columns."""
+
+    x: Array
+    names: tuple[str, ...]
+    terms: tuple[tuple[str, int], ...]
+
+
+def expand(frame: Frame, count: int) -> Design:
+    """Return the design matrix, in which missing rows hold anything."""
+    terms, values = frame.terms, frame.values
+    factors = frozenset(i for i, value in values.items() if isinstance(value, Factor))
+    plan = list(zip(terms.terms, _in_full(terms.terms, factors, terms.intercept), strict=True))
+    suffixes = [[_suffixes(values[i], full=i in full) for i in term] for term, full in plan]
+    widths = [math.prod(map(len, each)) for each in suffixes]
+    _check_size(count, widths, terms)
+    x = np.empty((terms.intercept + sum(widths), count))
+    x[: terms.intercept], names = 1, [INTERCEPT] * terms.intercept
+    for (term, full), ends, width in zip(plan, suffixes, widths, strict=True):
+        _multiply(x[len(names) : len(names) + width], [(values[i], i in full) for i in term])
+        words = [[terms.variables[i].label + s for s in e] for i, e in zip(term, ends, strict=True)]
+        names += [":".join(reversed(parts)) for parts in product(*reversed(words))]
+    return Design(x.T, tuple(names), tuple(zip(map(terms.label, terms.terms), widths, strict=True)))
+
+
+@lru_cache(maxsize=256)
+def _in_full(terms: tuple[Term, ...], factors: frozenset[int], intercept: bool) -> list[set[int]]:
+    """Return the factors of each term that need a column for every level, and not contrasts.
+
+    Contrasts serve where an earlier term holds the rest of the term. With no intercept, the first
+    factor stands in for one.
+    """
+    found = []
+    for place, term in enumerate(terms):
+        own = [i for i in term if i in factors]
+        rests = {i: set(term) - {i} for i in own if len(term) > 1}
+        found.append({i for i, rest in rests.items() if not any(map(rest.issubset, terms[:place]))})
+        if own and not intercept:
+            found[-1].add(own[0])
+            intercept = True
+    return found
+
+
+def _suffixes(value: Value, *, full: bool) -> tuple[str, ...]:
+    if not isinstance(value, Factor):
+        width = math.prod(value.shape[1:])
+        return ("",) if width == 1 else tuple(str(k + 1) for k in range(width))
+    if full or not value.ordered:
+        return value.levels[not full :]
+    size = len(value.levels)
+    return (".L", ".Q", ".C", *(f"^{k}" for k in range(4, size)))[: size - 1]
+
+
+def _multiply(out: Array, parts: list[tuple[Value, bool]]) -> None:
+    """Fill the rows of `out` with products of the parts' columns, the first varying fastest."""
+    filled = 0
+    for value, full in parts:
+        columns = _columns(value, full=full)
+        if not filled:
+            out[: len(columns)] = columns
+        else:
+            with np.errstate(all="ignore"):
+                for k in reversed(range(len(columns))):
+                    np.multiply(out[:filled], columns[k], out=out[k * filled : (k + 1) * filled])
+        filled = (filled or 1) * len(columns)
+
+
+def _columns(value: Value, *, full: bool) -> Any:
+    if not isinstance(value, Factor):
+        return value.T if value.ndim == 2 else value[None]
+    size = len(value.levels)
+    if full or not value.ordered:
+        return value.codes == np.arange(not full, size)[:, None]
+    scores = np.arange(float(size))
+    return polynomials(scores, learn_polynomials(scores, size - 1.0))[value.codes].T
+
+
+def _check_size(count: int, widths: list[int], terms: Terms) -> None:
+    total = sum(widths)
+    if total > MAX_COLUMNS or total * count > MAX_CELLS:
+        widest = terms.label(terms.terms[widths.index(max(widths))])
+        raise InputError(
+            f"The model has {total:,} columns, of which {widest} makes {max(widths):,}, and "
+            f"{count:,} rows. The limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells."
+        )

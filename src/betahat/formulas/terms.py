@@ -1,0 +1,179 @@
+"""The terms of a linear model, from the notation of Wilkinson and Rogers (1973) as R reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from betahat.core.errors import InputError
+from betahat.formulas.binding import as_written, column_for
+from betahat.formulas.grammar import as_r_prints, read_sides
+from betahat.formulas.tree import Call, Chain, Name, Node, Prefix, Side, children, error_at
+from betahat.formulas.variables import Variable
+
+MAX_TERMS = 5000
+
+#: The positions of the variables that are multiplied together, in increasing order.
+Term = tuple[int, ...]
+
+
+class Terms(NamedTuple):
+    """A formula's parts. They are cached and shared, so do not change them.
+
+    Attributes:
+        variables: the names and calls on the right side, in order of appearance.
+        terms: main effects first, then interactions of two variables, and so on.
+        offsets: the positions of the variables that are added with no coefficient.
+    """
+
+    response: Variable
+    variables: tuple[Variable, ...]
+    terms: tuple[Term, ...]
+    offsets: tuple[int, ...]
+    intercept: bool
+
+    def label(self, term: Term) -> str:
+        return ":".join(self.variables[i].label for i in term)
+
+
+@lru_cache(maxsize=256)
+def names_in(formula: str) -> tuple[str, ...]:
+    """Return the names in a formula that may be columns."""
+    return tuple(name for side in _sides(formula) for name in _names(side.tree) if name != ".")
+
+
+@lru_cache(maxsize=256)
+def parse_terms(formula: str, columns: tuple[str, ...]) -> Terms:
+    """Expand a formula. `columns` are those of the data, for which "." may stand."""
+    left, right = _sides(formula)
+    responses = {column_for(name, columns) for name in _names(left.tree)}
+    expander = _Expander(formula, [column for column in columns if column not in responses])
+    terms = sorted(expander.expand(right.tree), key=len)
+    variables = tuple(expander.variables)
+    offsets = tuple(i for i, each in enumerate(variables) if each.label.startswith("offset("))
+    for term in terms:
+        if len(term) > 1 and set(term).intersection(offsets):
+            raise InputError("An offset has no coefficient, so it cannot be in an interaction.")
+        if len(term) == 1 and variables[term[0]].label == left.text:
+            raise InputError(f"The response {left.text} is on both sides of the formula.")
+    kept = tuple(term for term in terms if term[0] not in offsets)
+    return Terms(
+        Variable(left.text, left.tree, formula), variables, kept, offsets, expander.intercept
+    )
+
+
+@lru_cache(maxsize=256)
+def _sides(formula: str) -> list[Side]:
+    sides = read_sides(formula)
+    if len(sides) == 1 or not any(_names(sides[0].tree)):
+        raise InputError(
+            f'The formula {formula!r} has no response. Name its column before a "~", '
+            'as in "y ~ x + g".'
+        )
+    return sides
+
+
+def _names(node: Node) -> Iterator[str]:
+    if isinstance(node, Name):
+        yield node.text
+    for child in children(node):
+        yield from _names(child)
+
+
+class _Expander:
+    """Turns nodes into lists of terms, and notes the variables and the intercept as it goes."""
+
+    def __init__(self, source: str, others: list[str]) -> None:
+        self._source, self._others, self._removing = source, others, False
+        self._places: dict[str, int] = {}
+        self.variables: list[Variable] = []
+        self.intercept = True
+
+    def expand(self, node: Node) -> list[Term]:
+        match node:
+            case Name(".", position, False):
+                names = [(as_written(c), Name(c, position, quoted=True)) for c in self._others]
+                return [self._variable(label, name) for label, name in names]
+            case Name(_, position, _) | Call(Name(_, position, _), _, _):
+                return [self._variable(as_r_prints(self._source[position:]), node)]
+            case 0.0 | 1.0:
+                self.intercept = bool(node) != self._removing
+                return []
+            case Prefix("+" | "-" as operator, operand):
+                return self._combine(operator, [], operand)
+            case Chain(("+" | "-" | "*" | "/" | ":" | "%in%" | "^", *_) as operators, operands):
+                terms = self.expand(operands[0])
+                for operator, operand in zip(operators, operands[1:], strict=True):
+                    terms = self._combine(operator, terms, operand)
+                return terms
+        raise self._refusal(node)
+
+    def _variable(self, label: str, node: Node) -> Term:
+        if label not in self._places:
+            self._places[label] = len(self.variables)
+            self.variables.append(Variable(label, node, self._source))
+        return (self._places[label],)
+
+    def _combine(self, operator: str, left: list[Term], node: Node) -> list[Term]:
+        if operator == "^":
+            return self._power(left, node)
+        self._removing ^= operator == "-"
+        right = self.expand(node)
+        self._removing ^= operator == "-"
+        match operator:
+            case "+":
+                return _distinct(left + right)
+            case "-":
+                return [term for term in left if term not in right]
+            case ":":
+                return _interactions(left, right)
+            case "*":
+                return _distinct(left + right + _interactions(left, right))
+            case "/":
+                return _distinct(left + _interactions([sum(left, ())], right))
+        return _interactions(left, [sum(right, ())])
+
+    def _power(self, base: list[Term], exponent: Node) -> list[Term]:
+        if not (isinstance(exponent, float) and exponent.is_integer() and exponent >= 1):
+            raise InputError(
+                'In the terms of a model, "^" crosses terms with themselves, and takes a whole '
+                "number, as in (a + b + c)^2. For a power of a column, write I(x^0.5)."
+            )
+        terms = base
+        for _ in range(min(int(exponent), len(base)) - 1):
+            terms = _interactions(base, terms)
+        return terms
+
+    def _refusal(self, node: Node) -> InputError:
+        if isinstance(node, Chain) and node.operators[0] == "|":
+            bar = self._source.index("|")
+            start, stop = self._source.rfind("(", 0, bar), self._source.find(")", bar)
+            term = self._source[start : stop + 1] if 0 <= start < stop else '"|"'
+            problem = (
+                f"{term} is a random effect, and mixed models are not supported. Fit the group "
+                "as a factor, or allow for it in the errors with cluster=."
+            )
+            return error_at(self._source, bar, problem)
+        if isinstance(node, float):
+            return InputError(
+                f"{node:g} is not a term: only 0 and 1, for the intercept, may stand alone. "
+                f"Put arithmetic inside I(), as in I({node:g}*x)."
+            )
+        if isinstance(node, Chain | Prefix):
+            return InputError("A comparison or a test must be inside I(), as in I(x > 0).")
+        problem = "Text is not a term. Put a column's name in backticks, as in `dose (mg)`."
+        return error_at(self._source, node.position, problem)  # type: ignore[union-attr]
+
+
+def _interactions(left: list[Term], right: list[Term]) -> list[Term]:
+    return _distinct(tuple(sorted({*a, *b})) for a in left for b in right)
+
+
+def _distinct(terms: Iterable[Term]) -> list[Term]:
+    found: dict[Term, None] = {}
+    for term in filter(None, terms):
+        found[term] = None
+        if len(found) > MAX_TERMS:
+            raise InputError(f"The formula has more than {MAX_TERMS:,} terms, which is the limit.")
+    return list(found)
