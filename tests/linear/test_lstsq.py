@@ -56,7 +56,9 @@ def test_huge_weights_act_as_constraints(store):
     matrix, b = problem()
     weights = np.where(np.isin(np.arange(30), [7, 20]), 1e40, 1)
     fit = bh.lstsq(store(matrix), b, weights=weights)
-    assert digits(fit.params, exact.least_squares(matrix, b, weights)[0]) > 13
+    values, errors = exact.least_squares(matrix, b, weights)
+    assert digits(fit.params, values) > 13
+    assert digits(fit.stderr, errors) > 7
 
 
 @pytest.mark.parametrize("shape", [(300, 7), (400, 120), (30_000, 5)])
@@ -221,11 +223,29 @@ def test_bad_input(arguments, options, message):
 
 
 @STORAGE
-def test_a_result_outlives_its_data_and_can_be_pickled(store):
+def test_a_result_outlives_its_data_and_can_be_stored(store, tmp_path):
     matrix, b = problem()
     fit, first = bh.lstsq(store(matrix), b), matrix[0].copy()
     report = bh.lstsq(store(matrix), b).summary()
     matrix[:], b[:] = 0, 0
-    copy = pickle.loads(pickle.dumps(fit))
-    assert fit.summary() == copy.summary() == report
-    assert copy.predict(first) == pytest.approx(fit.fitted[0])
+    fit.save(tmp_path / "fit.json")
+    for copy in (fit, pickle.loads(pickle.dumps(fit)), bh.load(tmp_path / "fit.json")):
+        assert copy.summary() == report
+        assert copy.predict(first) == pytest.approx(fit.fitted[0])
+
+
+@STORAGE
+def test_bands_and_profiles_are_those_of_the_covariance(store):
+    matrix, b = problem()
+    fit = bh.lstsq(store(matrix), b)
+    value, _, high = fit.predict(None, "prediction")
+    variances = np.einsum("ij,jk,ik->i", matrix, fit.cov, matrix) + fit.rss / 26
+    assert_allclose(high - value, stats.t.ppf(0.975, 26) * np.sqrt(variances))
+    assert_allclose(fit.confint(method="profile")["p1"], fit.confint()["p1"], rtol=1e-5)
+    assert_allclose(fit.derive("p0 + p1").stderr ** 2, fit.cov[:2, :2].sum())
+
+
+def test_a_prediction_that_the_data_do_not_determine_has_an_infinite_band():
+    with pytest.warns(bh.FitWarning, match="p1 is a multiple of that of p0"):
+        fit = bh.lstsq([[1, 2], [2, 4], [3, 6]], [1, 2, 4])
+    assert np.isinf(fit.predict([[4, 8], [4, 7]], "confidence")[2]).tolist() == [False, True]

@@ -65,7 +65,7 @@ def test_the_answer_is_the_exact_one_rounded(x, powers, weighted):
     y, weights = rng.normal(size=len(x)), rng.uniform(0.1, 10, len(x)) if weighted else None
     fit = bh.polyfit(x, y, exponents=list(powers), weights=weights)
     values, errors = exact.least_squares(exact.monomials(x, powers), y, weights)
-    assert digits(fit.params, values) > 15
+    assert digits(fit.params, values) > (15 if np.ptp(x) < 1e6 else 14)  # a row dwarfs the rest
     assert digits(fit.stderr, errors) > 7
     assert_allclose(fit.predict(x), fit.fitted, atol=1e-14)
 
@@ -107,6 +107,15 @@ def test_correlated_noise_far_from_zero():
     far = bh.polyfit(t + 1e9, y, 2, sigma=covariance)
     assert_allclose([far.params["c2"], far.stderr["c2"]], [near.params["p2"], near.stderr["p2"]])
     assert_allclose([*far.fitted, far.rss], [*near.fitted, near.rss])
+
+
+def test_bands_far_from_zero_survive_saving(tmp_path):
+    t, y = np.arange(20.0), np.cos(np.arange(20))
+    bh.polyfit(t + 1e9, y, 3).save(tmp_path / "fit.json")
+    far = bh.load(tmp_path / "fit.json").predict(t[:3] + 1e9, "confidence")
+    assert_allclose(
+        far, bh.lstsq(t[:, None] ** range(4), y).predict(t[:3, None] ** range(4), "confidence")
+    )
 
 
 def test_predictions_take_the_shape_of_x():

@@ -55,7 +55,7 @@ class Surface:
     def solve(self, energies: Array) -> tuple[Array, Array]:
         """Return the coefficients about the centre, and the residuals, for any energies."""
         heights, weights = energies - self.centre.energy, self.points.weights
-        refined = solve_sparse(self.design, self.normal, heights, weights, doubled=False)
+        refined = solve_sparse(self.design, self.normal, heights, weights)
         return refined.solution[0], refined.residuals
 
     def reaches(self, origin: Origin) -> bool:

@@ -8,7 +8,8 @@ from typing import Any
 from betahat.core.errors import InputError
 from betahat.core.values import Layout
 from betahat.estimators.linear import fit_linear
-from betahat.models.linear import Matrix, as_rows, column_names
+from betahat.models.linear import MatrixModel
+from betahat.models.linear_rows import as_rows, column_names
 from betahat.results.fit import Fit
 
 
@@ -36,10 +37,10 @@ def lstsq(A: Any, b: Any, *, sigma: Any = None, weights: Any = None) -> Fit:
     if rows.ndim != 2 or not rows.shape[1]:
         raise InputError(f"A must be a matrix with at least one column, not of shape {rows.shape}.")
     names = column_names(A) if hasattr(A, "columns") else ()
-    model = Matrix(Layout(names), named=True) if names else _unnamed(rows.shape[1])
+    model = MatrixModel(Layout(names), named=True) if names else _unnamed(rows.shape[1])
     return fit_linear(model, rows, b, sigma, weights)
 
 
 @lru_cache(maxsize=16)
-def _unnamed(width: int) -> Matrix:
-    return Matrix(Layout(f"p{k}" for k in range(width)))
+def _unnamed(width: int) -> MatrixModel:
+    return MatrixModel(Layout(f"p{k}" for k in range(width)))

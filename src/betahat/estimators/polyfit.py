@@ -9,18 +9,11 @@ from typing import Any
 import numpy as np
 
 from betahat.core.errors import InputError
-from betahat.core.values import Layout
 from betahat.estimators.linear import fit_linear
 from betahat.linalg.monomials import Monomials
-from betahat.models.linear import Polynomial, as_variables, column_names
+from betahat.models.linear import HIGHEST_DEGREE, PolynomialModel, check_size
+from betahat.models.linear_rows import as_variables, column_names
 from betahat.results.fit import Fit
-from betahat.solvers.linear.design import Recipe
-
-#: Double precision cannot tell powers apart long before this degree.
-HIGHEST_DEGREE = 100
-
-#: The factor of this many terms takes 0.8 GB.
-MOST_TERMS = 10_000
 
 _NUMBERS = (int, float, np.integer, np.floating)
 
@@ -64,33 +57,15 @@ def polyfit(
         model = _of_degree(degree, rows.shape[1], names)
     else:
         table = degree if exponents is None else exponents
-        model = _of_terms(Monomials.checked(table, rows.shape[1]), names)
+        model = PolynomialModel(Monomials.checked(table, rows.shape[1]).exponents, names)
     return fit_linear(model, rows, y, sigma, weights)
 
 
 @lru_cache(maxsize=32)
-def _of_degree(degree: Any, variables: int, names: tuple[str, ...]) -> Polynomial:
+def _of_degree(degree: Any, variables: int, names: tuple[str, ...]) -> PolynomialModel:
     if not (0 <= degree < math.inf and degree == int(degree)):
         raise InputError(f"degree is {degree!r}, but it must be a whole number, 0 or more.")
     degree = int(degree)
-    _check_size(degree, math.comb(min(degree, HIGHEST_DEGREE) + variables, variables), variables)
+    check_size(degree, math.comb(min(degree, HIGHEST_DEGREE) + variables, variables), variables)
     table = Monomials.up_to(degree, variables).exponents[:, ::-1]
-    return _of_terms(Monomials(table[:, np.argsort(table.sum(axis=0), kind="stable")]), names)
-
-
-def _of_terms(terms: Monomials, names: tuple[str, ...]) -> Polynomial:
-    _check_size(terms.degree, terms.size, terms.variables)
-    layout = Layout("c" + "_".join(map(str, powers)) for powers in terms.exponents.T.tolist())
-    for repeat in np.flatnonzero(terms.first_copies != np.arange(terms.size)):
-        raise InputError(f"The exponents list the term {layout.names[repeat]} twice. Remove one.")
-    return Polynomial(Recipe.of(terms), layout, names)
-
-
-def _check_size(degree: int, terms: int, variables: int) -> None:
-    if degree > HIGHEST_DEGREE:
-        raise InputError(f"The degree is {degree:,}, but it can be {HIGHEST_DEGREE} at most.")
-    if terms > MOST_TERMS:
-        raise InputError(
-            f"The polynomial in {variables:,} variables, one for each column of x, has "
-            f"{terms:,} terms, but it can have {MOST_TERMS:,} at most."
-        )
+    return PolynomialModel(table[:, np.argsort(table.sum(axis=0), kind="stable")], names)

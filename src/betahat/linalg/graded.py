@@ -26,20 +26,33 @@ def rank_when_balanced(matrix: Array, found: Root) -> Root:
     return balanced if len(balanced.aliased) < len(found.aliased) else found
 
 
-def pseudo_inverse(matrix: Array) -> Array:
-    """Return (A^T A)^-1 A^T for independent columns, with errors small beside each row of A.
+def pseudo_inverse(matrix: Array) -> tuple[Array, Array]:
+    """Return (A^T A)^-1 A^T, and Q of A = QR, with errors small beside each row of A.
 
-    That needs Householder QR with the large rows first and with column pivoting (Cox and Higham,
-    "Stability of Householder QR factorization for weighted least squares problems", 1998).
+    The columns must be independent. This needs Householder QR with the large rows first and with
+    column pivoting (Cox and Higham, "Stability of Householder QR factorization for weighted least
+    squares problems", 1998).
     """
-    inverse = np.zeros(matrix.shape[::-1])
+    inverse, basis = np.zeros(matrix.shape[::-1]), np.zeros(matrix.shape)
     if matrix.size:
         scales = -_column_exponents(matrix)
         scaled = np.ldexp(matrix, scales)
         rows = np.argsort(-np.abs(scaled).max(axis=1), kind="stable")
         q, r, columns = qr(scaled[rows], mode="economic", pivoting=True)
         inverse[np.ix_(columns, rows)] = np.ldexp(solve_triangular(r, q.T), scales[columns, None])
-    return inverse
+        basis[rows] = q
+    return inverse, basis
+
+
+def remainder(basis: Array, vector: Array) -> Array:
+    """Return the part of a vector that is orthogonal to some orthonormal columns.
+
+    Each projection leaves rounding error of the size of what it removed, for the next to remove.
+    """
+    while True:
+        before, vector = vector, vector - basis @ (basis.T @ vector)
+        if not np.abs(vector).max() < np.abs(before).max() / 2:
+            return vector
 
 
 def _column_exponents(matrix: Array) -> _Exponents:

@@ -20,6 +20,8 @@ class Normal(Protocol):
     """The inverse C of A^T A, with zero rows and columns in the places of aliased columns."""
 
     dependencies: Dependencies
+    #: The length of each column of A.
+    lengths: Array
 
     def solve(self, right: Array) -> Array:
         """Return C times a vector or a matrix."""
@@ -33,7 +35,7 @@ class Blocks:
 
     def __init__(self, squares: Array, groups: list[Index], roots: Iterable[Root]) -> None:
         """Take each column's squared length, and the root of each group of several columns."""
-        self._groups, self._inverses = groups, []
+        self._groups, self._inverses, self.lengths = groups, [], np.sqrt(squares)
         self._alone = np.divide(1, squares, out=np.zeros_like(squares), where=squares > 0)
         self.dependencies: Dependencies = {
             int(k): (np.array([k]), np.ones(1)) for k in np.flatnonzero(squares == 0)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.linalg.doubled import Doubled, add, doubled_sums, multiply
+from betahat.linalg.doubled import Doubled, add
 from betahat.linalg.normal import Normal
-from betahat.linalg.sparse import Sparse, sums
+from betahat.linalg.sparse import Sparse
 from betahat.linalg.triangular import EPS
 
 MOST_STEPS = 60
@@ -24,13 +24,15 @@ _DOUBLED_GOAL, _PLAIN_GOAL = 1e-27, 1e-12
 #: Takes x, and returns the step from there and the residuals b - A x.
 Correction = Callable[[Doubled], tuple[Array, Array]]
 
+#: Takes x, and returns the residuals r = b - A x and the gradient A^T w r.
+Sweep = Callable[[Doubled], tuple[Array, Array]]
+
 
 class Refined(NamedTuple):
-    """A solution, its residuals, the passes made over the data, and the last relative step."""
+    """A solution, its residuals, and the last relative step."""
 
     solution: Doubled
     residuals: Array
-    passes: int
     change: float
 
 
@@ -42,7 +44,7 @@ def refine(
     `lengths` are those of the columns, by which the unknowns are compared.
     """
     solution, least, failures = start, np.inf, 0
-    for passes in range(1, MOST_STEPS + 1):  # noqa: B007
+    for _ in range(MOST_STEPS):
         step, residuals = correct(solution)
         solution = add(solution, step)
         size = float(np.abs(step * lengths).max())
@@ -52,34 +54,24 @@ def refine(
         least, failures = min(least, size), 0 if size < least / 2 else failures + 1
         if not size > goal * whole or failures > (2 if size > EPS * whole else 0):
             break
-    return Refined(solution, residuals, passes, size and size / max(whole, 1e-8 * largest))
+    return Refined(solution, residuals, size and size / max(whole, 1e-8 * largest))
 
 
 def solve_sparse(
-    matrix: Sparse, normal: Normal, right: Array, weights: Array, *, doubled: bool
+    matrix: Sparse, normal: Normal, right: Array, weights: Array, sweep: Sweep | None = None
 ) -> Refined:
     """Minimise sum w (b - A x)^2, given the factored normal equations of sqrt(w) A.
 
-    Without `doubled` the answer is as good as one by QR, at a tenth of the cost of the exact one.
+    With a `sweep` in doubled precision the answer is exact; without, it is as good as one by QR.
     """
-    width, w = matrix.shape[1], weights
 
     def plain(x: Doubled) -> tuple[Array, Array]:
         residuals = right - matrix.times(x[0])
-        return normal.solve(matrix.transposed_times(w * residuals)), residuals
+        return residuals, matrix.transposed_times(weights * residuals)
 
-    def exact(x: Doubled) -> tuple[Array, Array]:
-        residuals = sparse_residuals(matrix, x, right)
-        high, low = multiply(residuals, w)
-        terms = multiply((high[matrix.rows], low[matrix.rows]), matrix.values)
-        return normal.solve(doubled_sums(matrix.columns, terms, width)[0]), residuals[0]
+    def correct(x: Doubled) -> tuple[Array, Array]:
+        residuals, gradient = (sweep or plain)(x)
+        return normal.solve(gradient), residuals
 
-    start = normal.solve(matrix.transposed_times(w * right)), np.zeros(width)
-    lengths = np.sqrt(sums(matrix.columns, w[matrix.rows] * matrix.values**2, width))
-    return refine(exact, start, lengths) if doubled else refine(plain, start, lengths, _PLAIN_GOAL)
-
-
-def sparse_residuals(matrix: Sparse, x: Doubled, right: Array) -> Doubled:
-    """Return b - A x."""
-    terms = multiply((-x[0][matrix.columns], -x[1][matrix.columns]), matrix.values)
-    return add(doubled_sums(matrix.rows, terms, matrix.shape[0]), right)
+    start = normal.solve(matrix.transposed_times(weights * right)), np.zeros(matrix.shape[1])
+    return refine(correct, start, normal.lengths, _DOUBLED_GOAL if sweep else _PLAIN_GOAL)

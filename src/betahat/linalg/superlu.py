@@ -28,7 +28,7 @@ class SparseFactor:
 
     def __init__(self, matrix: Sparse, gram: Any) -> None:
         self._arguments = matrix, gram
-        lengths = np.sqrt(gram.diagonal())
+        lengths = self.lengths = np.sqrt(gram.diagonal())
         self._scale = 1 / np.where(lengths > 0, lengths, 1)
         unit = sparse.diags_array(self._scale)
         self._columns = (matrix.to_scipy() @ unit).tocsc()

@@ -11,10 +11,10 @@ import numpy as np
 from betahat.core.errors import ConvergenceError
 from betahat.core.values import Array
 from betahat.linalg.normal import Normal, factor
-from betahat.linalg.refinement import solve_sparse
 from betahat.linalg.sparse import Sparse
 from betahat.solvers.linear.design import of_matrix
 from betahat.solvers.linear.solution import NO_WEIGHTS, Solved, checked
+from betahat.solvers.linear.sparse import solve_exactly
 from betahat.solvers.linear.tall import powers_of_two, solve_carefully, solve_quickly
 
 #: A sparse matrix of at most this many cells gets the dense methods if its rank is in doubt.
@@ -63,12 +63,11 @@ def _solve_sparse(matrix: Sparse, right: Array, weights: Array) -> Solved:
         return solve_wide(SparseRows(matrix), right, weights)
     weights = weights if weights.size else np.ones(height)
     normal = factor(matrix.scaled_rows(np.sqrt(weights)))
-    found = [checked(solve_sparse(matrix, normal, b, weights, doubled=True)) for b in right]
+    found = [checked(solve_exactly(matrix, normal, b, weights)) for b in right]
     return Solved(
         coefficients=np.array([each.solution[0] for each in found]),
         residuals=np.array([each.residuals for each in found]),
         rank=width - len(normal.dependencies),
-        passes=sum(each.passes for each in found),
         method="sparse factorisation",
         spread=_SparseSpread(normal, width),
         dependencies=normal.dependencies,

@@ -1,4 +1,4 @@
-"""The passes over the rows of a dense problem: for its Gram matrix, and to refine its solution.
+"""Refine the solution of a dense problem, by passes over its rows in doubled precision.
 
 Right-hand sides are the rows of an array. Weights have an entry for each row of A, or are empty.
 The method is that of `linalg.refinement`, with a bound on the error that says when to stop.
@@ -10,77 +10,17 @@ import numpy as np
 
 from betahat.core.values import Array
 from betahat.linalg.refinement import MOST_STEPS
-from betahat.linalg.triangular import EPS, SAFE_INFLATION
+from betahat.linalg.triangular import EPS
 from betahat.solvers.jit import allocating_kernel, kernel
 from betahat.solvers.linear.design import Design, fill, new_tiles, to_user_basis
 from betahat.solvers.linear.doubled import accumulate, add, multiply, two_sum
-from betahat.solvers.triangular import add_multiple, add_products, cholesky, clear, dot, solve_lower
+from betahat.solvers.triangular import add_multiple, clear, dot
 
 #: Rows in a tile. Few enough for the cache, and not a power of two, which would crowd its sets.
 TILE = 136
 
-#: Squared lengths of columns whose products, and the errors of those, stay in the range of a float.
-SHORTEST, LONGEST = 1e-100, 1e100
-
 #: Steps that stop shrinking while still this large, beside the solution, have not converged.
 _CONVERGED = 1e-12
-
-
-@allocating_kernel
-def solve_by_gram(
-    design: Design, right: Array, weights: Array, root: Array, x: Array, residuals: Array
-) -> int:
-    """Solve by Cholesky's method and `refine`, or return 0 if that is not safe.
-
-    Writes to `root` the W for which W W^T is the inverse of A^T A.
-    """
-    size = len(root)
-    gram = _gram(design, right, weights)
-    for k in range(len(gram)):
-        if not SHORTEST < gram[k, k] < LONGEST:
-            return 0
-    upper, lengths, inflation = np.empty((size + 1, size + 1)), np.empty(size), 0.0
-    if not cholesky(upper, np.ascontiguousarray(gram[: size + 1, : size + 1])):
-        return 0
-    clear(root)
-    for k in range(size):
-        root[k, k], lengths[k] = 1.0, math.sqrt(gram[k, k])
-        solve_lower(upper, root[k])
-        inflation += gram[k, k] * dot(root[k], root[k])
-    if not inflation < SAFE_INFLATION:
-        return 0
-    gradient, work = np.empty(size), np.empty(size)
-    for side in range(len(right)):
-        for k in range(size):
-            gradient[k] = gram[k, size + side]
-        _apply_inverse(root, gradient, work, x[side, 0])
-        clear(x[side, 1])
-    return refine(design, right, weights, root, lengths, inflation, x, residuals)
-
-
-@allocating_kernel
-def _gram(design: Design, right: Array, weights: Array) -> Array:
-    """Return the upper triangle of the weighted [A B]^T [A B]."""
-    size, height = len(design.units), min(TILE, design.rows)
-    high, low = new_tiles(design, height, len(right))
-    gram, roots = np.zeros((size + len(right), size + len(right))), np.empty(height)
-    for first in range(0, design.rows, height):
-        count = min(height, design.rows - first)
-        fill(design, first, count, high, low)
-        for side in range(len(right)):
-            target, source = high[size + side], right[side, first:]
-            for i in range(count):
-                target[i] = source[i]
-        if len(weights):
-            source = weights[first:]
-            for i in range(count):
-                roots[i] = math.sqrt(source[i])
-            for k in range(len(gram)):
-                target = high[k]
-                for i in range(count):
-                    target[i] *= roots[i]
-        add_products(gram, high, count)
-    return gram
 
 
 @allocating_kernel
@@ -90,22 +30,23 @@ def refine(
     weights: Array,
     root: Array,
     lengths: Array,
-    inflation: float,
+    by_qr: bool,
     x: Array,
     residuals: Array,
-) -> int:
-    """Refine the solutions, and return the passes taken, or 0 if they do not converge.
+) -> bool:
+    """Refine the solutions, and say whether they converged.
 
     Args:
         root: W, with W W^T near the inverse of the weighted A^T A.
         lengths: those of the weighted columns.
-        inflation: the squared condition number of the scaled columns, or a little more.
+        by_qr: whether W is exact for a matrix near A, and not just for one near A^T A. The error
+            of a step then grows with its effect on the fitted values, and not with its own size.
         x: for each right-hand side, the high and low parts of a start, which are refined in place.
             A third row gets the solution in the user's basis.
     """
     size = len(root)
-    contraction = inflation * EPS * (4 + math.sqrt(design.rows) / 16)
-    gradient, step, work, passes = np.empty(size), np.empty(size), np.empty(root.shape[1]), 0
+    contraction = total_inflation(root, lengths) * EPS * (4 + math.sqrt(design.rows) / 16)
+    gradient, step, work = np.empty(size), np.empty(size), np.empty(root.shape[1])
     for side in range(len(right)):
         high, low, least, failures = x[side, 0], x[side, 1], np.inf, 0
         x[side, 2].fill(np.nan)
@@ -117,17 +58,26 @@ def refine(
                 high[k], low[k] = add(high[k], low[k], (step[k], 0.0))
                 change += abs(step[k]) * lengths[k]
                 whole += abs(high[k]) * lengths[k]
-            passes, whole = passes + 1, max(whole, EPS * math.sqrt(rss))
+            whole, effect = max(whole, EPS * math.sqrt(rss)), math.sqrt(dot(work, work))
             least, failures = min(least, change), 0 if change < least / 2 else failures + 1
             stuck = failures > (2 if change > EPS * whole else 0) or change <= EPS**2 * whole
-            error = change * (1.0 if stuck else contraction) + EPS**2 * whole
-            exact = _finish(design, x[side], lengths, error)
+            error = change if stuck else contraction * (effect if by_qr else change)
+            exact = _finish(design, x[side], lengths, error + EPS**2 * whole)
             # The residuals are those before the step, so it must also have left them as they were.
-            if stuck or (exact and dot(work, work) <= EPS * rss):
+            if stuck or (exact and effect**2 <= EPS * rss):
                 break
         if not (exact or change <= _CONVERGED * max(whole, math.sqrt(rss))):
-            return 0
-    return passes
+            return False
+    return True
+
+
+@kernel
+def total_inflation(root: Array, lengths: Array) -> float:
+    """Return the squared condition number of the scaled columns, or a little more."""
+    inflation = 0.0
+    for k in range(len(root)):
+        inflation += lengths[k] ** 2 * dot(root[k], root[k])
+    return inflation
 
 
 @kernel

@@ -42,7 +42,6 @@ class Solved(NamedTuple):
     coefficients: Array
     residuals: Array
     rank: int
-    passes: int
     method: str
     spread: Spread
     dependencies: Dependencies

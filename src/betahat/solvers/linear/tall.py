@@ -16,11 +16,17 @@ from betahat.linalg.triangular import Root, root_of_gram, root_of_rows
 from betahat.solvers.linear import design as designs
 from betahat.solvers.linear.basis import Basis
 from betahat.solvers.linear.design import Design
-from betahat.solvers.linear.passes import refine, residuals_at, solve_by_gram
+from betahat.solvers.linear.factors import CHOLESKY, QR, factor_and_solve
+from betahat.solvers.linear.passes import refine, residuals_at
 from betahat.solvers.linear.solution import Solved, checked
 
 #: Beyond this many columns and right-hand sides, BLAS forms the Gram matrix faster than a kernel.
 NARROW = 96
+
+_METHODS = {CHOLESKY: "Cholesky", QR: "QR"}
+
+#: A dependency among the columns holds in a row if the terms there cancel to this share.
+_CANCELLED = 1e-11
 
 
 def solve_quickly(design: Design, right: Array, weights: Array) -> Solved | None:
@@ -29,10 +35,10 @@ def solve_quickly(design: Design, right: Array, weights: Array) -> Solved | None
     if size + sides > NARROW or size > design.rows:
         return None
     root, x, residuals = np.empty((size, size)), np.empty((sides, 3, size)), np.empty(right.shape)
-    passes = solve_by_gram(design, right, weights, root, x, residuals)
-    if not passes:
+    method = factor_and_solve(design, right, weights, root, x, residuals)
+    if not method:
         return None
-    return Solved(x[:, 2], residuals, size, passes + 1, "Cholesky", Basis(design, x, root), {})
+    return Solved(x[:, 2], residuals, size, _METHODS[method], Basis(design, x, root), {})
 
 
 def solve_carefully(design: Design, right: Array, weights: Array) -> Solved:
@@ -41,14 +47,13 @@ def solve_carefully(design: Design, right: Array, weights: Array) -> Solved:
     units = 1 / powers_of_two(np.abs(right).max(axis=1))
     root_unit = 1 / float(powers_of_two(np.sqrt(weights.max()))) if weights.size else 1.0
     problem = _Problem(design, right * units[:, None], weights * root_unit * root_unit)
-    root, passes = problem.solve()
+    root = problem.solve()
     x, size = problem.x / units[:, None, None], len(design.units)
     null = designs.columns_to_user_basis(design, np.ascontiguousarray(root.null))
     return Solved(
         coefficients=x[:, 2],
         residuals=problem.residuals / units[:, None],
         rank=size - len(root.aliased),
-        passes=passes,
         method=problem.method,
         spread=Basis(design, x, np.ascontiguousarray(root.inverse * root_unit)),
         dependencies=root._replace(null=null).dependencies(np.arange(size)),
@@ -67,8 +72,8 @@ class _Problem:
         self.x, self.residuals = np.zeros((len(right), 3, self.size)), np.empty(right.shape)
         self._roots = np.sqrt(weights) if weights.size else np.ones(design.rows)
 
-    def solve(self) -> tuple[Root, int]:
-        """Fill in `x` and `residuals`, and return the factor and the passes over the data."""
+    def solve(self) -> Root:
+        """Fill in `x` and `residuals`, and return the factor."""
         gram, moments = np.zeros((self.size, self.size)), np.zeros((len(self.right), self.size))
         for rows, panel in self._panels():
             gram += panel.T @ panel
@@ -76,14 +81,13 @@ class _Problem:
         lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
         if root := root_of_gram(gram):
             self.x[:, 0] = moments @ root.inverse @ root.inverse.T
-            if passes := self._refine(root, lengths):
-                return root, passes + 1
-        self.method = "QR"
+            if self._refine(root, lengths):
+                return root
+        self.method, self.x[:] = "QR", 0
         root = root_of_rows((panel for _, panel in self._panels()), self.size)
         balanced = self._rank_when_balanced(root)
-        self.x[:] = 0
-        if balanced is root and (passes := self._refine(root, lengths)):
-            return root, passes + 2
+        if balanced is root and self._refine(root, lengths):
+            return root
         return self._solve_graded(balanced, lengths)
 
     def _panels(self) -> Iterator[tuple[slice, Array]]:
@@ -91,39 +95,50 @@ class _Problem:
         for first in range(0, self.design.rows, height):
             rows = slice(first, min(first + height, self.design.rows))
             panel = designs.panel(self.design, first, rows.stop - first)
-            yield rows, panel * self._roots[rows, None]
+            yield rows, panel * self._roots[rows, None] if self.weights.size else panel
 
     def _whole(self) -> Array:
         return designs.panel(self.design, 0, self.design.rows) * self._roots[:, None]
 
-    def _refine(self, root: Root, lengths: Array) -> int:
-        inverse = np.ascontiguousarray(root.inverse)
-        arguments = inverse, lengths, float(np.square(inverse * lengths[:, None]).sum())
-        return refine(self.design, self.right, self.weights, *arguments, self.x, self.residuals)
+    def _refine(self, root: Root, lengths: Array) -> bool:
+        factor = np.ascontiguousarray(root.inverse), lengths, self.method == "QR"
+        return refine(self.design, self.right, self.weights, *factor, self.x, self.residuals)
 
     def _rank_when_balanced(self, root: Root) -> Root:
-        if not root.aliased.size:
+        """Look again at a dependency that fails in some row, which larger rows may have hidden."""
+        if not root.aliased.size or all(
+            (np.abs(panel @ root.null) <= _CANCELLED * (np.abs(panel) @ np.abs(root.null))).all()
+            for _, panel in self._panels()
+        ):
             return root
         from betahat.linalg.graded import rank_when_balanced
 
         return rank_when_balanced(self._whole(), root)
 
-    def _solve_graded(self, root: Root, lengths: Array) -> tuple[Root, int]:
+    def _solve_graded(self, root: Root, lengths: Array) -> Root:
         """Refine on the residuals alone, through Q, since A^T r would drown the small rows."""
-        from betahat.linalg.graded import pseudo_inverse
+        from betahat.linalg.graded import pseudo_inverse, remainder
 
         kept: Index = np.setdiff1d(np.arange(self.size), root.aliased)
         inverse = np.zeros((self.size, self.design.rows))
-        inverse[kept] = pseudo_inverse(self._whole()[:, kept])
-        passes = 0
-        for b, x, residuals in zip(self.right, self.x, self.residuals, strict=True):
+        inverse[kept], basis = pseudo_inverse(self._whole()[:, kept])
 
-            def correct(solution: Doubled, b: Array = b) -> tuple[Array, Array]:
-                left = residuals_at(self.design, b, *solution)
+        def improve(b: Array, x: Array, settled: Array) -> Array:
+            def correct(solution: Doubled) -> tuple[Array, Array]:
+                left = residuals_at(self.design, b, *solution) - settled
                 return inverse @ (left * self._roots), left
 
             found = checked(refinement.refine(correct, (x[0], x[1]), lengths))
-            x[:2], residuals[:], passes = found.solution, found.residuals, passes + found.passes
+            x[:2] = found.solution
+            return found.residuals
+
+        used = self._roots > 0
+        for b, x, residuals in zip(self.right, self.x, self.residuals, strict=True):
+            # Each step carries rounding error from the residuals, which large rows magnify. So
+            # find the true residuals first, and then solve the consistent system that is left.
+            residuals[:] = improve(b, x, np.zeros(len(b)))
+            residuals[used] = remainder(basis, residuals * self._roots)[used] / self._roots[used]
+            improve(b, x, residuals)
             x[2] = x[0]
             designs.to_user_basis(self.design, x[2], x[1].copy(), False)
-        return root._replace(inverse=np.asarray(np.linalg.qr(inverse.T, mode="r")).T), passes + 3
+        return root._replace(inverse=np.asarray(np.linalg.qr(inverse.T, mode="r")).T)

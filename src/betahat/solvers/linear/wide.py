@@ -12,12 +12,13 @@ from betahat.core.values import Array
 from betahat.linalg.doubled import Doubled
 from betahat.linalg.graded import pseudo_inverse, rank_when_balanced
 from betahat.linalg.normal import factor
-from betahat.linalg.refinement import Refined, refine, solve_sparse, sparse_residuals
+from betahat.linalg.refinement import Refined, refine
 from betahat.linalg.sparse import Sparse, sums
 from betahat.linalg.triangular import Dependencies, root_of_rows
 from betahat.solvers.linear.design import of_matrix
 from betahat.solvers.linear.passes import residuals_at
-from betahat.solvers.linear.solution import Solved, checked
+from betahat.solvers.linear.solution import NO_WEIGHTS, Solved, checked
+from betahat.solvers.linear.sparse import solve_exactly, sparse_sweep
 
 #: A part of a vector that is larger than this is lost to the null space, and not to rounding.
 _LOST = 1e-9
@@ -45,7 +46,7 @@ class DenseRows:
         root = rank_when_balanced(matrix.T, root_of_rows([matrix.T], count))
         kept = np.setdiff1d(np.arange(count), root.aliased)
         self._transposed = np.zeros(matrix.shape)
-        self._transposed[kept] = pseudo_inverse(matrix[kept].T)
+        self._transposed[kept] = pseudo_inverse(matrix[kept].T)[0]
         self.dependencies = root.dependencies(np.arange(count))
         self.lengths: Array = np.abs(matrix).max(axis=0)
 
@@ -72,7 +73,7 @@ class SparseRows:
         return self._normal.solve(self._matrix.times(x))
 
     def residuals(self, b: Array, x: Doubled) -> Array:
-        return sparse_residuals(self._matrix, x, b)[0]
+        return sparse_sweep(self._matrix, b, NO_WEIGHTS, x)[0]
 
 
 class _Shortest:
@@ -125,7 +126,7 @@ class _Shortest:
         if not self._rows.dependencies:
             return b
         v = self._variances
-        return v * solve_sparse(self._null, self._normal, b / v, v, doubled=True).residuals
+        return v * solve_exactly(self._null, self._normal, b / v, v).residuals
 
 
 def solve_wide(rows: _Rows, right: Array, weights: Array) -> Solved:
@@ -136,7 +137,6 @@ def solve_wide(rows: _Rows, right: Array, weights: Array) -> Solved:
         coefficients=np.array([each.solution[0] for each in found]),
         residuals=np.array([each.residuals for each in found]),
         rank=count - len(rows.dependencies),
-        passes=sum(each.passes for each in found),
         method="shortest solution",
         spread=shortest,
         dependencies={},
