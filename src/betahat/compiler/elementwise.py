@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from betahat.compiler import gamma_functions, vector_math
+from betahat.compiler import faddeeva, gamma_functions, vector_math
 from betahat.compiler.externals import LIBM, SCIPY, lane_by_lane
 from betahat.compiler.ir import Value
 
@@ -26,7 +26,7 @@ _INSTRUCTIONS: dict[str, Callable[..., Value]] = {
     "equal": lambda a, b: a.equals(b).select(1, 0),
     "not_equal": lambda a, b: a.differs(b).select(1, 0),
 }
-_VECTORISED = vector_math.FUNCTIONS | gamma_functions.FUNCTIONS
+_VECTORISED = vector_math.FUNCTIONS | gamma_functions.FUNCTIONS | faddeeva.FUNCTIONS
 _INTRINSICS = frozenset({"sqrt", "floor", "ceil", "rint", "trunc"})
 
 #: Every elementwise operation that a graph may hold.

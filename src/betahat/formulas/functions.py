@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from betahat.formulas import lineshapes
+
 Function = Callable[..., Any]
 
 
@@ -118,6 +120,7 @@ FUNCTIONS: dict[str, Function | str] = {
     "pmin": lambda a, b, *more: reduce(np.minimum, more, np.minimum(a, b)),
     "pmax": lambda a, b, *more: reduce(np.maximum, more, np.maximum(a, b)),
     "I": _identity,
+    **{name: getattr(lineshapes, name) for name in lineshapes.__all__},
 }
 FUNCTIONS |= {other: FUNCTIONS[name] for name in _SYNONYMS for other in _SYNONYMS[name].split()}
 
