@@ -6,6 +6,7 @@ not rounded. The coefficients are carried back to the powers of x at the end.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -71,9 +72,18 @@ _NO_STEPS = np.zeros((0, 3), np.intp)
 
 def of_matrix(matrix: Array, scales: Array | None = None) -> Design:
     """Return the design of a matrix, with its columns multiplied by powers of two."""
-    frame = np.zeros((2, matrix.shape[1]))
-    frame[SCALE] = 1.0 if scales is None else scales
-    return Design(*_flat(matrix), frame, frame[SCALE], _NO_STEPS, _NO_STEPS)
+    rest = _unscaled(matrix.shape[1]) if scales is None else _scaled(scales)
+    return Design._make(_flat(matrix) + rest)
+
+
+def _scaled(scales: Array) -> tuple[Array, Array, Index, Index]:
+    frame = np.array([np.zeros_like(scales), scales])
+    return frame, frame[SCALE], _NO_STEPS, _NO_STEPS
+
+
+@lru_cache(maxsize=16)
+def _unscaled(width: int) -> tuple[Array, Array, Index, Index]:
+    return _scaled(np.ones(width))
 
 
 def of_polynomial(x: Array, recipe: Recipe) -> Design:

@@ -17,7 +17,7 @@ from betahat.solvers.linear.doubled import accumulate, add, multiply, two_sum
 from betahat.solvers.triangular import add_multiple, clear, dot
 
 #: Rows in a tile. Few enough for the cache, and not a power of two, which would crowd its sets.
-TILE = 136
+TILE = 288
 
 #: Steps that stop shrinking while still this large, beside the solution, have not converged.
 _CONVERGED = 1e-12
@@ -168,8 +168,13 @@ def _add_products(
 
 @kernel
 def _totals(sums: Array, sums_low: Array, totals: Array) -> None:
+    """Add up each row by folding it in half again and again, which vectorises."""
     for k in range(len(totals)):
-        total = total_low = 0.0
-        for i in range(sums.shape[1]):
-            total, total_low = accumulate(total, total_low, (sums[k, i], sums_low[k, i]))
-        totals[k] = total + total_low
+        high, low, count = sums[k], sums_low[k], sums.shape[1]
+        while count > 1:
+            half = count // 2
+            count -= half
+            upper, upper_low = high[count:], low[count:]
+            for i in range(half):
+                high[i], low[i] = accumulate(high[i], low[i], (upper[i], upper_low[i]))
+        totals[k] = high[0] + low[0]

@@ -116,29 +116,12 @@ class _Problem:
         return rank_when_balanced(self._whole(), root)
 
     def _solve_graded(self, root: Root, lengths: Array) -> Root:
-        """Refine on the residuals alone, through Q, since A^T r would drown the small rows."""
-        from betahat.linalg.graded import pseudo_inverse, remainder
+        from betahat.solvers.linear.graded import GradedProblem
 
         kept: Index = np.setdiff1d(np.arange(self.size), root.aliased)
-        inverse = np.zeros((self.size, self.design.rows))
-        inverse[kept], basis = pseudo_inverse(self._whole()[:, kept])
-
-        def improve(b: Array, x: Array, settled: Array) -> Array:
-            def correct(solution: Doubled) -> tuple[Array, Array]:
-                left = residuals_at(self.design, b, *solution) - settled
-                return inverse @ (left * self._roots), left
-
-            found = checked(refinement.refine(correct, (x[0], x[1]), lengths))
-            x[:2] = found.solution
-            return found.residuals
-
-        used = self._roots > 0
+        graded = GradedProblem(self.design, self.weights, self._whole(), kept)
         for b, x, residuals in zip(self.right, self.x, self.residuals, strict=True):
-            # Each step carries rounding error from the residuals, which large rows magnify. So
-            # find the true residuals first, and then solve the consistent system that is left.
-            residuals[:] = improve(b, x, np.zeros(len(b)))
-            residuals[used] = remainder(basis, residuals * self._roots)[used] / self._roots[used]
-            improve(b, x, residuals)
+            x[:2], residuals[:], _ = checked(graded.solve(b, lengths))
             x[2] = x[0]
             designs.to_user_basis(self.design, x[2], x[1].copy(), False)
-        return root._replace(inverse=np.asarray(np.linalg.qr(inverse.T, mode="r")).T)
+        return root._replace(inverse=graded.root())
