@@ -26,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--sigma", metavar="COLUMN", help="known standard deviations")
     parser.add_argument("--weights", metavar="COLUMN", help="weights of the squared residuals")
+    parser.add_argument(
+        "--search", action=argparse.BooleanOptionalAction, help="always, or never, try other starts"
+    )
     parser.add_argument("--method", default="lm", help="lm, gauss-newton, gradient or marquardt")
     parser.add_argument("--max-steps", type=int, metavar="N")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="save data, curve and residuals")
@@ -49,6 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
             fixed=options.values("--fixed", arguments.fixed),
             sigma=arguments.sigma,
             weights=arguments.weights,
+            search=arguments.search,
             method=arguments.method,
             max_steps=arguments.max_steps,
         )

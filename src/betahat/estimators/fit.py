@@ -33,6 +33,7 @@ def fit(
     weights: Any = None,
     bounds: Any = None,
     fixed: Mapping[str, Any] | None = None,
+    search: bool | None = None,
     method: str = "lm",
     jacobian: Callable[..., Any] | str | None = None,
     callback: Callable[[Step], Any] | None = None,
@@ -46,11 +47,13 @@ def fit(
         model: a function f(x, a, b, ...), or a formula whose names are columns and parameters.
         data: a path, a pandas or polars frame, or a dict of arrays. With a function, `x` and `y`
             then name its columns.
-        start: a dict, or a sequence in the order of the parameters. What is left out starts at 1.
+        start: a dict, or a sequence in the order of the parameters. What is left out is sought.
         sigma: known standard deviations, or the covariance matrix of y. Errors are then absolute.
         weights: multiply the squared residuals. The noise level is then estimated.
         bounds: {name: (low, high)}, with None for an open side.
         fixed: {name: value} for parameters that are not to be estimated.
+        search: True takes the best minimum that a search finds, and False stays with the one that
+            the start leads to. By default there is a search only if that one is plainly poor.
         method: "lm" (trust-region Levenberg-Marquardt), "gauss-newton", "gradient" or "marquardt".
         jacobian: "finite" for differences, or a function like f that returns (rows, parameters).
         callback: is given each `Step`, and stops the fit by returning True.
@@ -75,7 +78,7 @@ def fit(
 
             x, y, sigma, weights = named_columns(data, x, y, sigma, weights)
         problem = _FunctionFit(model, x, y, start, sigma, weights, bounds, fixed)
-    return problem.solve(jacobian, settings(method, max_steps, callback, lambda0, nu))
+    return problem.solve(jacobian, settings(method, max_steps, callback, lambda0, nu, search))
 
 
 class CurveFit(Problem):

@@ -27,6 +27,7 @@ def least_squares(
     weights: Any = None,
     bounds: Any = None,
     fixed: Mapping[str, Any] | None = None,
+    search: bool | None = None,
     method: str = "lm",
     jacobian: Callable[..., Any] | str | None = None,
     callback: Callable[[Step], Any] | None = None,
@@ -40,7 +41,7 @@ def least_squares(
     `residuals` are the function's values.
     """
     problem = _Residuals(residuals, start, args, sigma, weights, bounds, fixed)
-    return problem.solve(jacobian, settings(method, max_steps, callback, lambda0, nu))
+    return problem.solve(jacobian, settings(method, max_steps, callback, lambda0, nu, search))
 
 
 class _Residuals(Problem):

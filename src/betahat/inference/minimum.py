@@ -37,16 +37,17 @@ class Settings(NamedTuple):
     callback: Callable[[Step], Any] | None = None
     lambda0: float = 0.01
     nu: float = 10.0
+    search: bool | None = None
 
 
 DEFAULTS = Settings()
 
 
 def settings(
-    method: str, max_steps: int | None, callback: Any, lambda0: float, nu: float
+    method: str, max_steps: int | None, callback: Any, lambda0: float, nu: float, search: Any = None
 ) -> Settings:
     """Check the options of a run."""
-    if (method, max_steps, callback, lambda0, nu) == ("lm", None, None, 0.01, 10.0):
+    if (method, max_steps, callback, lambda0, nu, search) == ("lm", None, None, 0.01, 10.0, None):
         return DEFAULTS
     name = str(method).lower().replace("_", "-").replace("levenberg-marquardt", "lm")
     if name not in METHODS:
@@ -59,7 +60,9 @@ def settings(
         raise InputError("Marquardt's method needs lambda0 above 0 and nu above 1.")
     if not (callback is None or callable(callback)):
         raise InputError("callback must be a function, which is given each step.")
-    return Settings(name, int(max_steps), callback, lambda0, nu)
+    if search not in (None, True, False):
+        raise InputError(f"search is {search!r}, but it must be True, False or None.")
+    return Settings(name, int(max_steps), callback, lambda0, nu, search)
 
 
 class Run:
@@ -97,7 +100,7 @@ class Run:
                 return
 
     def _descend(self, start: Array) -> int:
-        s, (method, max_steps, callback, lambda0, nu) = self.state, self.settings
+        s, (method, max_steps, callback, lambda0, nu, _) = self.state, self.settings
         if method != "lm":
             s.method, s.nu = METHODS[method], nu
             s.damping = lambda0 if method == "marquardt" else 0.0

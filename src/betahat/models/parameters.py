@@ -27,9 +27,10 @@ class Parameters:
         start: the free ones' starting values.
         bounds: their lower bounds and then their upper ones, or nothing.
         fixed: the values of the others, as they were given.
+        unstarted: the names of the free ones for which no start was given.
     """
 
-    __slots__ = ("bounds", "fixed", "free", "layout", "simple", "start")
+    __slots__ = ("bounds", "fixed", "free", "layout", "simple", "start", "unstarted")
 
     def __init__(
         self,
@@ -42,6 +43,7 @@ class Parameters:
         self.layout = self.free = layout
         self.bounds, self.simple = NOTHING, True
         self.fixed: dict[str, Any] = {}
+        self.unstarted: tuple[str, ...] = ()
         if bounds is None and not fixed:
             try:
                 self.start = np.array(values, float)
@@ -67,6 +69,7 @@ class Parameters:
         free = [name for name in starts if name not in self.fixed]
         if not free:
             raise InputError("The model has no free parameters to estimate.")
+        self.unstarted = tuple(name for name in free if starts[name] is None)
         self.layout = Layout(starts, [value.shape for value in values.values()])
         self.free = Layout(free, [values[name].shape for name in free])
         self.simple = not self.fixed and not any(self.layout.shapes)

@@ -92,7 +92,7 @@ class Workspace(ctypes.Union, metaclass=_Declaration):
         """Return a new workspace for this many unknowns."""
         constant, linear, quadratic = cls._cells
         memory = np.zeros(constant + size * (linear + size * quadratic))
-        workspace: Self = cls.from_buffer(memory)
+        workspace: Self = cls.from_buffer(memory)  # type: ignore[arg-type, unused-ignore]
         workspace.memory, workspace._size = memory, size
         return workspace
 
