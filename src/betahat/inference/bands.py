@@ -1,4 +1,4 @@
-"""Predictions, with bands for the curve or for new observations."""
+"""Predictions, their components, and bands for the curve or for new observations."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.inference.estimate import Curve, Estimate, scaled
-from betahat.inference.propagation import propagated
+from betahat.inference.propagation import Slopes, propagated
 from betahat.inference.wald import quantile
+from betahat.models.slopes import exact_slopes
 from betahat.models.snapshot import floats
-from betahat.solvers.weighting import Weighting
 
 
 def predict(
@@ -42,8 +42,20 @@ def with_errors(estimate: Estimate, new: Any) -> tuple[Any, Any]:
     values = curve.predict(new, estimate.params)
     if hasattr(curve, "unit_errors"):
         return values, scaled(curve.unit_errors(new, estimate.params), estimate.noise_level())[()]
-    call = curve.call_at(new, estimate.params) if hasattr(curve, "call_at") else None
-    return values, propagated(estimate, lambda params: curve.predict(new, params), call)[()]
+    slopes = None
+    if hasattr(curve, "call_at"):
+        call = curve.call_at(new, estimate.params)
+        point = call.parameters.select(estimate.params)
+        slopes = Slopes(call.parameters.free_places, exact_slopes(call, point))
+    return values, propagated(estimate, lambda params: curve.predict(new, params), slopes)[()]
+
+
+def components(estimate: Estimate, new: Any) -> dict[str, Any]:
+    """Return the model's additive terms, at the fitted rows if `new` is None."""
+    curve = _curve(estimate)
+    if not hasattr(curve, "components"):
+        raise InputError("Only a fit of a formula or a function by `fit` has components.")
+    return curve.components(_fitted_predictors(estimate) if new is None else new, estimate.params)  # type: ignore[no-any-return]
 
 
 def _curve(estimate: Estimate) -> Curve:
@@ -70,19 +82,18 @@ def _scatter(estimate: Estimate, new: Any, shape: tuple[int, ...], sigma: Any, w
         return _for_new_rows(sigma, "sigma", new, shape)
     if weights is not None and data.absolute:
         raise InputError("This fit was made with sigma, so give the new observations a sigma too.")
-    noise = estimate.noise_level()
+    noise = estimate.response_noise()
     if weights is not None:
         with np.errstate(divide="ignore"):
             return noise / np.sqrt(_for_new_rows(weights, "weights", new, shape))
     if not data.scatter.size:
         return noise
     with np.errstate(divide="ignore"):
-        own = data.scatter**-0.5 * noise if data.weighting == Weighting.WEIGHTS else data.sigma
-    assert own is not None
+        own = np.reshape(data.scatter**-0.5 if data.sigma is None else data.sigma, data.shape)
     if new is None:
-        return own.reshape(shape)
-    if np.ptp(used := own[data.used]) == 0:
-        return used[0]
+        return noise * own
+    if np.ptp(used := own.ravel()[data.used]) == 0:
+        return noise * used[0]
     option = "sigma" if data.absolute else "weights"
     if about.scatter and about.scatter in _names(new):
         options = {"sigma": None, "weights": None, option: about.scatter}
@@ -90,7 +101,7 @@ def _scatter(estimate: Estimate, new: Any, shape: tuple[int, ...], sigma: Any, w
     if len(about.predictors) == 1 and about.predictors[0][1].size == data.count:
         name, x = about.predictors[0]
         at = _for_new_rows(name if _names(new) else new, name, new, shape, signed=True)
-        return _interpolated(x.ravel()[data.used], used, at)
+        return noise * _interpolated(x.ravel()[data.used], used, at)
     raise InputError(
         f"A prediction band needs the {option} of the new observations, since those of the data "
         f"vary. Give {option}=... to predict."

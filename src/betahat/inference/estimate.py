@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -33,7 +33,10 @@ class Curve(Protocol):
 
 
 class Objective(Protocol):
-    """What the estimates optimise, for profiles and posteriors."""
+    """What the estimates optimise, for profiles and posteriors.
+
+    It may have more methods, which `constraints` and `bootstrap` describe.
+    """
 
     @property
     def parameters(self) -> Parameters:
@@ -50,6 +53,18 @@ class Objective(Protocol):
         """Return log L, in NumPy that can be traced, for each parameter's value in order."""
 
 
+class Spread(NamedTuple):
+    """Independent ways in which the estimates may be off, as rows.
+
+    Attributes:
+        root: moves of one standard error at a noise level of 1, so root^T root is the covariance.
+        null: moves, as large as the parameters, that the data cannot detect.
+    """
+
+    root: Array
+    null: Array
+
+
 @dataclass(slots=True)
 class LostObjective:
     """Stands in for an objective whose function could not be stored."""
@@ -62,7 +77,7 @@ class LostObjective:
             'Fit again, or use method="wald" for intervals.'
         )
 
-    log_likelihood = rise
+    log_likelihood = resample = rise_where = rise
 
 
 @dataclass(slots=True)
@@ -88,6 +103,12 @@ class Description:
     details: tuple[tuple[str, str], ...] = ()
     #: The column that held sigma or the weights, if one did.
     scatter: str = ""
+    #: If there are several responses, the name of each along the data's last axis.
+    responses: tuple[str, ...] = ()
+    #: If parameters differ by group, the name of each group and the number of each row's.
+    groups: tuple[tuple[str, ...], Any] | None = None
+    #: The standard deviation of the only predictor in each row, if it is given.
+    x_sigma: Array | None = None
 
 
 @dataclass(slots=True)
@@ -138,11 +159,40 @@ class Estimate:
         dof = self.observations.nobs - self.rank
         return math.sqrt(self.rss / dof) if dof > 0 else math.nan
 
+    def response_noise(self) -> Any:
+        """Return the noise level, or one for each response along the data's last axis."""
+        return self.noise_level()
+
     def errors(self) -> Array:
         return scaled(self.unit_errors, self.noise_level())
 
     def covariance(self) -> Array:
         return scaled(self.unit_covariance(), self.noise_level() ** 2)
+
+    def unit_root(self) -> Array | None:
+        """Return the `root` of `spread`, if it is known better than the covariance can tell."""
+        return None
+
+    def spread(self) -> Spread:
+        """Factor the covariance, which may be singular. Correlations make that free of units."""
+        if hasattr(self.objective, "spread"):
+            return self.objective.spread(self)  # type: ignore[union-attr, no-any-return]
+        errors, params, root = self.unit_errors, self.params, self.unit_root()
+        if root is None:
+            finite = np.flatnonzero((errors > 0) & (errors < math.inf))
+            variances, directions = np.linalg.eigh(self.correlations()[np.ix_(finite, finite)])
+            root = np.zeros((len(finite), len(errors)))
+            root[:, finite] = (directions * np.sqrt(variances.clip(0))).T * errors[finite]
+        sizes = np.where(np.isfinite(params) & (params != 0), params, 1)
+        return Spread(root, np.diag(sizes)[np.isinf(errors)])
+
+    def outliers(self) -> Any:
+        """Return a mask of the rows that the fit has all but set aside."""
+        return np.zeros(self.observations.count, bool)
+
+    def misfit_kind(self) -> str | None:
+        """Say what `rss` measures. Fits that agree in this, and no others, get an F test."""
+        return "squares"
 
     def interval_method(self) -> str:
         """Return how intervals are found when the user does not say."""

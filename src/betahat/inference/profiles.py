@@ -105,6 +105,14 @@ class Walk:
             distance = last.distance + min(ahead, 3 * last.distance)
         return self._bound
 
+    def scan(self, reach: float, count: int = 12) -> tuple[Array, Array]:
+        """Return evenly spaced values out to a distance, and their taus."""
+        for distance in np.linspace(0, min(reach, self._room), count + 1)[1:].tolist():
+            if distance and (point := self._visit(distance)).tau < math.inf:
+                self.inside.append(point)
+        values = [self.value_at(point.distance) for point in self.inside]
+        return np.array(values), np.array([point.tau for point in self.inside])
+
     def _close_in(self, outside: Point, target: float) -> float | None:
         """Find the limit short of a point past the target. Return None if it was wrongly so."""
         previous, latest, doubts = self.inside[-1], outside, 0
@@ -159,12 +167,12 @@ def _secant(a: Point, b: Point, target: float) -> float:
     return b.distance + (target - b.tau) / slope if 0 < slope < math.inf else math.nan
 
 
-def objective_of(estimate: Estimate) -> Objective:
-    """Return what a fit optimised, or say why it cannot be profiled."""
-    if estimate.objective is None:
-        raise InputError('This kind of fit has no profiles. Use method="wald".')
+def objective_of(estimate: Estimate, method: str = "rise") -> Objective:
+    """Return what a fit optimised, which must have the given method."""
+    if estimate.objective is None or not hasattr(estimate.objective, method):
+        raise InputError("This kind of fit does not offer that method. Leave method out.")
     if not estimate.converged:
-        raise InputError("This fit did not converge, so it has no optimum to profile from.")
+        raise InputError("This fit did not converge, so it has no optimum to set out from.")
     estimate.fitted()  # which checks that the data are unchanged
     return estimate.objective
 

@@ -1,31 +1,43 @@
-"""The objective of a least-squares fit, to be minimised again with a parameter held."""
+"""The objective of a least-squares fit, to be minimised again under other conditions."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from betahat.compiler.tracer import lift
 from betahat.core.values import Array
+from betahat.inference.estimate import Estimate, Spread
 from betahat.models.calls import Call, CurveCall, VectorCall, real_values
 from betahat.models.compiled import compile_call
 from betahat.models.observations import Observations
 from betahat.models.parameters import Parameters
 from betahat.models.residuals import CompiledModel, Model, PythonModel
 from betahat.models.signature import unnamed
+from betahat.models.slopes import expanded
 from betahat.models.snapshot import spare
-from betahat.solvers.descent import Descent, Stop
+from betahat.solvers.descent import LOG_LENGTH, Descent, Stop
 from betahat.solvers.verdict import examine
 from betahat.solvers.weighting import Weighting
 
 #: This many standard errors from a minimum, the linear model gives its cost to seven digits.
 _NEAR = 3e-3
 _MAX_STEPS = 300
+#: A parameter whose error has grown this many times is no longer held by the data.
+_LOOSE = 1e4
+
+
+class Minimum(NamedTuple):
+    """The least cost, its point, and the unit errors there. The cost is NaN if there is none."""
+
+    cost: float
+    point: Array
+    errors: Array
 
 
 @dataclass(slots=True)
@@ -54,16 +66,72 @@ class SumOfSquares:
 
     def rise(self, j: int, point: Array) -> tuple[float, Array]:
         """Return how far the cost rises with the j-th parameter held, and the best point then."""
-        model, bounds = self.runnable(), self.bounds()
-        if isinstance(model, CompiledModel):
-            bounds[:, j] = point[j]
-            cost, point = self._descend(bounded(model, bounds), point)
-        else:
-            try:
-                cost, point = self._descend_without(j, point, bounds)
-            except (ArithmeticError, ValueError):  # the user did not ask for a point this far out
-                cost = math.nan
-        return cost - self.cost, point
+        if type(self.runnable()) is PythonModel:  # differences need room on either side
+            return self.rise_where(j, lambda _: point[j], point)
+        bounds = self.bounds()
+        bounds[:, j] = point[j]
+        found = self.descend(self.observations, point, bounds)
+        return found.cost - self.cost, found.point
+
+    def rise_where(
+        self, j: int, solve: Callable[[Array], float], point: Array
+    ) -> tuple[float, Array]:
+        """Like `rise`, but the j-th parameter is whatever `solve` makes it, given the others."""
+        model, bounds, count = self.runnable(), self.bounds(), self.observations.count
+        point, others = np.clip(point, *bounds), np.arange(len(point)) != j
+
+        def values(*free: float) -> Array:
+            point[others] = free
+            if not bounds[0, j] <= (solved := solve(point)) <= bounds[1, j]:
+                return np.full(count, math.nan)
+            point[j] = solved
+            return model.values(point)
+
+        try:
+            with np.errstate(all="ignore"):
+                if not others.any():
+                    return float(
+                        np.sum(self.observations.weighted(values()) ** 2)
+                    ) - self.cost, point
+                rest = Parameters(unnamed(len(point) - 1), point[others], bounds[:, others])
+                found = self._run(
+                    _in_python(Call(values, rest, None), self.observations), rest.start
+                )
+                values(*rest.expand(found.point))
+        except (ArithmeticError, ValueError):  # the user did not ask for a point this far out
+            return math.nan, point
+        return found.cost - self.cost, point
+
+    def resample(self, estimate: Estimate, generator: Any) -> Iterator[Array]:
+        """Yield fits to resampled residuals. A parameter that they let go is put at its bound."""
+        from betahat.inference.bootstrap import resampled  # which a plain fit need not load
+
+        bounds, usual = self.bounds(), estimate.unit_errors[self.parameters.free_places]
+        for observations in resampled(estimate, self.observations, generator):
+            _, point, errors = self.descend(observations, self.best, bounds)
+            loose = errors > _LOOSE * usual
+            yield (
+                np.where(loose, np.where(point < self.best, *bounds), point)
+                if loose.any()
+                else point
+            )
+
+    def spread(self, estimate: Estimate) -> Spread:
+        """Factor the covariance from R, which has twice its digits and knows the null space."""
+        s, parameters = Descent.of_size(len(self.best)), self.parameters
+        model = self.model_for(self.observations, self.bounds())
+        while not model.advance(s, self.best, _MAX_STEPS, LOG_LENGTH):
+            s.logged = 0
+        names = [
+            name for note in estimate.notes if note.code == "undetermined" for name in note.names
+        ]
+        idle = np.isin(parameters.free.labels, names)
+        _, singular, axes = np.linalg.svd(s.factor[:-1, :-1] / s.norms * ~idle)
+        axes = axes / np.where(idle, 1, s.norms)
+        root, null = axes[: estimate.rank] / singular[: estimate.rank, None], axes[estimate.rank :]
+        sizes = np.where(self.best == 0, 1, abs(self.best))
+        null = null / np.max(abs(null) / sizes, axis=1, keepdims=True)
+        return Spread(*(expanded(parameters, self.best, moves) for moves in (root, null)))
 
     def bounds(self) -> Array:
         """Return a new array with rows of lower and of upper bounds."""
@@ -76,36 +144,38 @@ class SumOfSquares:
         if self.model is None:
             compiled = compile_call(self.call)
             if isinstance(compiled, str) or not compiled.confirm(self.best):
-                self.model = in_python(self.call, self.observations)
+                self.model = _in_python(self.call, self.observations)
             else:
                 self.model = CompiledModel(compiled, self.observations)
         return self.model
 
-    def _descend(self, model: Model, start: Array) -> tuple[float, Array]:
-        """Return the least cost and its point. The cost needs only half the digits of a fit."""
-        s = Descent.of_size(len(start))
-        variance = 1 if self.observations.absolute else self.cost / self.observations.nobs
+    def model_for(self, observations: Observations, bounds: Array) -> Model:
+        """Return the model with other data or bounds."""
+        model = self.runnable()
+        if isinstance(model, CompiledModel):
+            model = CompiledModel(model.compiled, observations)
+        else:
+            model = _in_python(self.call, observations)
+        model.parameters = copy(self.parameters)
+        model.parameters.bounds = bounds.reshape(-1)
+        return model
+
+    def descend(self, observations: Observations, start: Array, bounds: Array) -> Minimum:
+        """Minimise the sum of squares about other data, or within other bounds."""
+        return self._run(self.model_for(observations, bounds), start)
+
+    def _run(self, model: Model, start: Array) -> Minimum:
+        """Stop where one more step, which needs no evaluation, gives all the digits wanted."""
+        s, data = Descent.of_size(len(start)), model.observations
         stop = model.advance(s, start, _MAX_STEPS, 0)
         while not stop:
             examine(s)
-            if s.offset**2 <= _NEAR**2 * variance and s.blur < 1e-2:
-                return s.cost - s.offset**2, s.x
+            if s.offset <= _NEAR * (1 if data.absolute else s.spread) and s.blur < 1e-2:
+                point = np.minimum(np.maximum(s.x + s.newton / s.norms, s.lower), s.upper)
+                return Minimum(s.cost - s.offset**2, point, s.errors)
             stop = model.advance(s, start, _MAX_STEPS, 1)
-        # A run also stalls as another parameter makes off to infinity, but its cost is right.
-        return (math.nan if stop == Stop.BAD_START else s.cost), s.x
-
-    def _descend_without(self, j: int, point: Array, bounds: Array) -> tuple[float, Array]:
-        """Differences need room, so a held parameter is taken out and not squeezed by bounds."""
-
-        def whole(others: Any) -> Array:
-            return np.insert(others, j, point[j])
-
-        if len(point) == 1:
-            return cost_at(self.runnable(), point), point
-        others = Parameters(unnamed(len(point) - 1), np.delete(point, j), np.delete(bounds, j, 1))
-        call = Call(lambda *values: self.call.plain(whole(values)), others, None)
-        cost, found = self._descend(in_python(call, self.observations), others.start)
-        return cost, whole(others.expand(found))
+        # A run also stalls as a parameter makes off to infinity, but its cost is then right.
+        return Minimum(math.nan if stop == Stop.BAD_START else s.cost, s.x, s.errors)
 
     def log_likelihood(self, arguments: Sequence[Any], noise: Any) -> Any:
         """Return the Gaussian log L, where weighted residuals have the deviation `noise`."""
@@ -129,22 +199,6 @@ def _called(call: Call, arguments: Sequence[Any]) -> Any:
     return call.function(*([spare(call.x)] if isinstance(call, CurveCall) else []), *arguments)
 
 
-def bounded(model: CompiledModel, bounds: Array) -> CompiledModel:
-    """Return the same machine code with other bounds."""
-    other = CompiledModel(model.compiled, model.observations)
-    other.parameters = copy(model.parameters)
-    other.parameters.bounds = bounds.reshape(-1)
-    return other
-
-
-def in_python(call: Call, observations: Observations) -> PythonModel:
-    """Return the model that calls the function on numbers."""
+def _in_python(call: Call, observations: Observations) -> PythonModel:
     with np.errstate(all="ignore"):
         return PythonModel(call, observations, real_values(call.plain(call.parameters.start)))
-
-
-def cost_at(model: Model, point: Array) -> float:
-    """Return the weighted sum of squares at a point."""
-    with np.errstate(all="ignore"):
-        residuals = model.observations.weighted(model.values(point))[0]
-        return float(residuals @ residuals)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from betahat.core.values import Array
-from betahat.models.calls import Call, CurveCall, real_values
+from betahat.models.calls import CurveCall, real_values
 from betahat.models.parameters import Parameters
 from betahat.models.signature import by_position, signature_of
 from betahat.models.snapshot import predictors
@@ -23,7 +24,7 @@ class FunctionCurve:
         self._function, self._positional = function, positional
         self._parameters, self.x = parameters, x
 
-    def call_at(self, new: Any, params: Array) -> Call:
+    def call_at(self, new: Any, params: Array) -> CurveCall:
         """Return the function at a new x, as one of the free parameters."""
         function = by_position(self._function, self._parameters.layout.names, self._positional)
         identity = signature_of(self._function, 1)
@@ -32,6 +33,18 @@ class FunctionCurve:
     def predict(self, new: Any, params: Array) -> Any:
         """Return the function's values at a new x."""
         return real_values(self.call_at(new, params).plain(self._parameters.select(params)))[()]
+
+    def components(self, new: Any, params: Array) -> dict[str, Any]:
+        """Return the terms that the function adds up, each named by the parameters in it."""
+        from betahat.models.summands import function_terms
+
+        call, names = self.call_at(new, params), self._parameters.layout.names
+        arguments = self._parameters.arguments(self._parameters.select(params))
+        return function_terms(
+            partial(call.function, call.x),
+            dict(zip(names, arguments, strict=True)),
+            call.plain(self._parameters.select(params)),
+        )
 
     def along(self, x: Array, params: Array) -> Any:
         """Return the function's values at x, which is passed as a Series if the original was."""

@@ -21,6 +21,8 @@ _METHODS = {
 }
 #: Weaker correlations are left out of the report.
 _STRONG = 0.5
+#: With more parameters than this, all are.
+_MANY = 100
 
 
 def fit_report(estimate: Estimate, table: WaldTable) -> Report:
@@ -60,6 +62,8 @@ def _quality(estimate: Estimate) -> list[tuple[str, str]]:
     if not math.isnan(r2 := estimate.r2()):
         lines.append(("R-squared", rounded(r2, (1 - r2) * 1.0001)))
     lines.append(("AIC", f"{estimate.aic():.2f}"))
+    if estimate.layout.size > _MANY:
+        return lines
     labels, matrix = estimate.layout.labels, np.triu(np.nan_to_num(estimate.correlations()), 1)
     pairs = sorted(np.argwhere(abs(matrix) > _STRONG).tolist(), key=lambda ij: -abs(matrix[*ij]))
     if pairs:

@@ -1,80 +1,162 @@
-"""The plot of a fit: data, curve and residuals."""
+"""The plot of a fit: data, curves and residuals."""
 
 from __future__ import annotations
 
-from contextlib import suppress
+import math
+import textwrap
+from itertools import cycle, groupby
 from typing import Any
 
 import numpy as np
-from matplotlib import pyplot
+from matplotlib import colormaps, pyplot
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 
 from betahat.core.values import Array
 from betahat.inference.estimate import Estimate
+from betahat.reports.series import Chart, Line, Points, Series, Wishes
 
-_DATA, _CURVE = "#1f5fa8", "#c8401e"
-#: With more points than this, they are drawn as pixels and without error bars.
-_CROWDED = 2000
+DATA, CURVE = "#1f5fa8", "#c8401e"
+#: Okabe and Ito's colours, which stay distinct for most kinds of colour blindness.
+_DISTINCT = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#a9c6e8", DATA, "#0b2545"])
+#: With more points than the first they lose their error bars, and past the second they are shown
+#: by their density.
+_CROWDED, _DENSE = 300, 20_000
 
 
-def plot_fit(estimate: Estimate, ax: Axes | None, *, logx: bool) -> Figure:
-    """Plot against the only predictor, or else against the fitted values."""
-    about, data = estimate.describe(), estimate.observations
-    fitted, residuals, used = estimate.fitted(), estimate.residuals(), data.used
-    single = len(about.predictors) == 1 and about.predictors[0][1].size == data.count
-    if single:
-        x_label, x = about.predictors[0][0], about.predictors[0][1].ravel()
-    else:
-        x_label, x = (
-            ("fitted", fitted) if data.y.size else ("index", np.arange(data.count, dtype=float))
-        )
-    sigma = None if data.sigma is None else data.sigma[used]
-    below = None
-    if ax is None and data.y.size:
-        _, (ax, below) = pyplot.subplots(2, sharex=True, height_ratios=(3, 1), layout="constrained")
-    elif ax is None:
-        _, ax = pyplot.subplots(layout="constrained")
-    _points(ax, x[used], (data.y if data.y.size else residuals)[used], sigma, "data")
-    if data.y.size:
-        line = _line(estimate, x, fitted, logx=logx) if single else (np.sort(x[used]),) * 2
-        ax.plot(
-            *line, color=_CURVE, zorder=3, label="fit" if estimate.converged else "not converged"
-        )
-        ax.legend(frameon=False, loc="best" if data.count <= _CROWDED else "upper right")
-    # Names come from the user's data, so a dollar sign in one must not start mathematics.
-    ax.set_ylabel(about.response, parse_math=False)
-    (below or ax).set_xlabel(x_label, parse_math=False)
+def plot_fit(
+    estimate: Estimate, ax: Axes | None, wishes: Wishes, xlabel: str | None, ylabel: str | None
+) -> Figure:
+    """Draw a panel for each response, or all of them in `ax`."""
+    chart = Chart(estimate, wishes)
+    series = list(chart.series())
+    panels = [series] if ax else [list(own) for _, own in groupby(series, lambda s: s.response)]
+    axes = [(ax, None)] if ax else _new_axes(len(panels), residuals=bool(series[0].line))
+    for own, (main, below) in zip(panels, axes, strict=False):
+        if wishes.logx:
+            main.set_xscale("log")
+        _draw(main, below, own, wishes.level, "fit" if estimate.converged else "not converged")
+        responses = ", ".join(dict.fromkeys(s.response for s in own))
+        # Names come from the user's data, so a dollar sign in one must not start mathematics.
+        main.set_ylabel(ylabel or responses, parse_math=bool(ylabel))
+        (below or main).set_xlabel(xlabel or chart.x_label, parse_math=bool(xlabel))
+        if below:
+            below.set_ylabel(chart.residual_label)
+    figure: Figure = axes[0][0].figure.figure  # the root, if `ax` is in a subfigure
+    if not ax:
+        figure.align_ylabels()
+    return figure
+
+
+def panel_grid(count: int, width: float, height: float) -> tuple[Figure, list[Any]]:
+    """Return a figure, and places in it for so many panels of this size in inches."""
+    columns = count if count <= 3 else min(math.ceil(math.sqrt(count)), 4)
+    rows = math.ceil(count / columns)
+    figure = pyplot.figure(figsize=(width * columns, height * rows), layout="constrained")
+    grid = figure.add_gridspec(rows, columns)
+    return figure, [grid[divmod(i, columns)] for i in range(count)]
+
+
+def _new_axes(count: int, *, residuals: bool) -> list[tuple[Any, Any]]:
+    figure, places = panel_grid(count, *((6.4, 4.8) if count == 1 else (4, 3.6)))
+    if not residuals:
+        return [(figure.add_subplot(place), None) for place in places]
+    grids = (place.subgridspec(2, 1, height_ratios=(3, 1), hspace=0) for place in places)
+    return [tuple(grid.subplots(sharex=True)) for grid in grids]
+
+
+def _draw(main: Axes, below: Axes | None, series: list[Series], level: float, fit: str) -> None:
+    count, alone = sum(len(s.points.x) for s in series), len(series) == 1
+    few = len(series) <= len(_DISTINCT)
+    colours = _DISTINCT if few else colormaps["viridis"](np.linspace(0, 0.9, len(series)))
+    mixed = len({s.response for s in series}) > 1
+    if count > _DENSE:
+        columns = zip(*(s.points[:3] for s in series), strict=True)
+        x, y, residuals = map(np.concatenate, columns)
+        _density(main, x, y, 300)
+        if below:
+            _density(below, x, residuals, 100)
+    for (response, group, points, line), colour in zip(series, colours, strict=False):
+        name = "data" if alone else f"{response * mixed} {group}".strip() if few else None
+        if count <= _DENSE:
+            _markers(main, points, points.y, DATA if alone else colour, count, name)
+            if below:
+                plain = points._replace(x_sigma=None)
+                _markers(below, plain, points.residuals, DATA if alone else colour, count, None)
+        if line:
+            label = fit if alone else name if count > _DENSE else None
+            main.plot(
+                line.x,
+                line.y,
+                color=CURVE if alone else colour,
+                zorder=4,
+                label=label,
+                linewidth=1.5 if few else 0.6,
+            )
+            _extras(main, line, CURVE if alone else colour, level, alone=alone)
     if below:
-        below.axhline(0, color=_CURVE, linewidth=1, zorder=3)
-        _points(below, x[used], residuals[used], sigma, None)
-        below.set_ylabel("residual")
-    if logx:
-        ax.set_xscale("log")
-    figure: Any = ax.figure
-    return figure.figure  # type: ignore[no-any-return]  # the root, if `ax` is in a subfigure
+        below.axhline(0, color=CURVE if alone else "0.3", linewidth=1, zorder=4)
+        below.set_ylim(np.array([-1, 1]) * max(map(abs, below.get_ylim())))
+    if series[0].line and few:
+        _legend(main, crowded=count > _DENSE)
 
 
-def _points(ax: Axes, x: Array, y: Array, sigma: Array | None, label: str | None) -> None:
-    if len(x) > _CROWDED:
-        ax.plot(
-            x, y, ",", color=_DATA, alpha=max(0.05, (_CROWDED / len(x)) ** 0.5), rasterized=True
-        )
+def _extras(ax: Axes, line: Line, colour: Any, level: float, *, alone: bool) -> None:
+    for kind, (low, high) in line.bands.items():
+        label = f"{100 * level:g}% {kind}" if alone else None
+        alpha = 0.3 if kind == "confidence" else 0.12
+        ax.fill_between(line.x, low, high, color=colour, alpha=alpha, linewidth=0, label=label)
+    for (name, values), own in zip(line.parts.items(), cycle(_DISTINCT[2:] + _DISTINCT[:2])):
+        label = textwrap.shorten(name, 40, placeholder=" ...") if alone else None
+        ax.plot(line.x, values, "--", color=own if alone else colour, linewidth=1, label=label)
+
+
+def _legend(ax: Axes, *, crowded: bool) -> None:
+    """A long legend goes above the axes, where it hides nothing."""
+    _, labels = ax.get_legend_handles_labels()
+    if crowded or len(labels) > 8 or (len(labels) > 4 and max(map(len, labels)) > 16):
+        place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
+        columns = 3 if max(map(len, labels)) < 30 else 2
+        legend = ax.legend(frameon=False, fontsize="small", ncols=columns, **place)
     else:
-        ax.errorbar(x, y, sigma, fmt="o", color=_DATA, markersize=3.5, elinewidth=0.8, label=label)
+        legend = ax.legend(frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
 
 
-def _line(estimate: Estimate, x: Array, fitted: Array, *, logx: bool) -> tuple[Array, Array]:
-    """Return a smooth curve, or the fitted values joined if the model needs its original x."""
-    shown = np.flatnonzero(np.isfinite(fitted) & (x > 0 if logx else np.isfinite(x)))
-    order = shown[np.argsort(x[shown])]
-    order = np.append(order[:: 1 + len(order) // _CROWDED], order[-1:])
-    x, fitted = x[order], fitted[order]
-    if estimate.curve and len(x):
-        grid = np.union1d(x, (np.geomspace if logx else np.linspace)(x[0], x[-1], 500))
-        # A model may use x.mean(), or hold arrays of the data's length, and so fail or differ.
-        with suppress(Exception), np.errstate(all="ignore"):
-            values = np.broadcast_to(estimate.curve.along(grid, estimate.params), grid.shape)
-            if np.allclose(values[np.searchsorted(grid, x)], fitted, 1e-3, 1e-3 * np.ptp(fitted)):
-                return grid, values
-    return x, fitted
+def _markers(ax: Axes, points: Points, y: Array, colour: Any, count: int, name: Any) -> None:
+    size = float(np.clip(60 / math.sqrt(count), 1, 4))
+    style: dict[str, Any] = {"color": colour, "markersize": size, "rasterized": count > 5000}
+    kept, out = ~points.outliers, points.outliers
+    if count <= _CROWDED and not (points.sigma is None and points.x_sigma is None):
+        ax.errorbar(
+            points.x,
+            y,
+            points.sigma,
+            points.x_sigma,
+            "none",
+            ecolor=colour,
+            elinewidth=0.8,
+            zorder=1.5,
+        )
+    ax.plot(points.x[kept], y[kept], "o", markeredgewidth=0, label=name, **style)
+    if out.any():
+        style |= {"markerfacecolor": "white", "markersize": max(size, 3), "markeredgewidth": 0.8}
+        ax.plot(points.x[out], y[out], "o", label="outliers" if name == "data" else None, **style)
+
+
+def _density(ax: Axes, x: Array, y: Array, height: int, width: int = 500) -> None:
+    """Shade cells by their counts, on a log scale so that a lone point still shows."""
+    logx, finite = ax.get_xscale() == "log", np.isfinite(y)
+    cells, edges = [], []
+    for values, count in ((np.log(x[finite]) if logx else x[finite], width), (y[finite], height)):
+        low, span = values.min(), np.ptp(values) or 1
+        cells.append(np.minimum(((values - low) * (count / span)).astype(int), count - 1))
+        edges.append(np.linspace(low, low + span, count + 1))
+    counts = np.bincount(cells[1] * width + cells[0], minlength=width * height)
+    shades = np.ma.masked_equal(counts.reshape(height, width), 0)
+    across = np.exp(edges[0]) if logx else edges[0]
+    ax.use_sticky_edges = False
+    ax.pcolormesh(across, edges[1], shades, cmap=_DENSITY, norm=LogNorm(), rasterized=True)

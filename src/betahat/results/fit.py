@@ -120,34 +120,48 @@ class Fit:
         level: float = 0.95,
         method: str | None = None,
         names: str | Iterable[str] | None = None,
+        *,
+        draws: int = 2000,
+        seed: Any = 0,
     ) -> dict[str, tuple[Any, Any]]:
         """Return (low, high) for each parameter, or for those named.
 
         Args:
-            method: "profile" or "wald". The default is "profile", except where Wald's intervals
-                are exact or the errors are robust.
+            method: "profile", "bootstrap" or "wald". The default is "profile", except where
+                Wald's intervals are exact or the errors are robust.
+            draws, seed: of the bootstrap.
 
         A limit that the data do not give is infinite, or else is the parameter's bound.
         """
-        from betahat.inference.intervals import chosen_names, limits
+        from betahat.inference.intervals import chosen_places, limits, request
 
-        layout = self._estimate.layout
-        chosen = chosen_names(layout, names)
-        low, high = (Values(layout, v) for v in limits(self._estimate, level, method, chosen))
-        return {name: (low[name], high[name]) for name in chosen}
+        estimate = self._estimate
+        places = chosen_places(estimate.layout, names)
+        found = limits(estimate, request(estimate, level, method, draws, seed), places.values())
+        return {
+            name: tuple(found[:, j] if np.ndim(j) else found[:, j].tolist())
+            for name, j in places.items()
+        }
 
     def derive(
-        self, quantity: str | Callable[..., Any], level: float = 0.95, method: str | None = None
+        self,
+        quantity: str | Callable[..., Any],
+        level: float = 0.95,
+        method: str | None = None,
+        *,
+        draws: int = 2000,
+        seed: Any = 0,
     ) -> Derived:
         """Return the `value`, `stderr` and `interval` of a function of the parameters.
 
-        Args:
-            quantity: a formula such as "log(2)/k", or a function that takes parameters by name.
-            method: of the interval, as for `confint`.
+        It is a formula such as "log(2)/k", or a function that takes parameters by name. The other
+        options are those of `confint`.
         """
         from betahat.inference.derived import Derived
+        from betahat.inference.intervals import request
 
-        return Derived(self._estimate, quantity, level, method)
+        estimate = self._estimate
+        return Derived(estimate, quantity, request(estimate, level, method, draws, seed))
 
     def predict(
         self,
@@ -179,11 +193,12 @@ class Fit:
         """
         from pandas import DataFrame
 
-        from betahat.inference.intervals import limits
+        from betahat.inference.intervals import limits, request
 
         estimate, error, statistic, p, _ = self._table(level)
         layout = self._estimate.layout
-        low, high = limits(self._estimate, level, method, layout.names)
+        how = request(self._estimate, level, method)
+        low, high = limits(self._estimate, how, range(layout.size))
         if exp:
             with np.errstate(all="ignore"):
                 estimate, low, high = np.exp([estimate, low, high])
@@ -197,11 +212,45 @@ class Fit:
 
         save(self, path)
 
-    def plot(self, ax: Axes | None = None, logx: bool = False) -> Figure:
-        """Draw the data and the curve, with the residuals beneath unless `ax` is given."""
-        from betahat.reports.plots import plot_fit
+    def components(self, new: Any = None) -> dict[str, Any]:
+        """Return the terms that add up to the model, at the fitted rows or at new predictors.
 
-        return plot_fit(self._estimate, ax, logx=logx)
+        A formula's terms go by their text, and a function's by the parameters in them.
+        """
+        from betahat.inference.bands import components
+
+        return components(self._estimate, new)
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        logx: bool = False,
+        *,
+        interval: str | None = None,
+        level: float = 0.95,
+        components: bool = False,
+        xlabel: str | None = None,
+        ylabel: str | None = None,
+    ) -> Figure:
+        """Draw the data and the curve, with the residuals beneath unless `ax` is given.
+
+        Args:
+            interval: shade the "confidence" band, the "prediction" band, or "both".
+            components: draw the terms that add up to the curve.
+        """
+        from betahat.reports.plots import plot_fit
+        from betahat.reports.series import Wishes
+
+        wishes = Wishes(self.predict, logx, interval, level, components)
+        return plot_fit(self._estimate, ax, wishes, xlabel, ylabel)
+
+    def plot_profiles(
+        self, level: float = 0.95, names: str | Iterable[str] | None = None
+    ) -> Figure:
+        """Draw the profile of each free parameter, or of those named, beside Wald's V."""
+        from betahat.reports.profiles import plot_profiles
+
+        return plot_profiles(self._estimate, level, names)
 
     def summary(self) -> str:
         """Return the report as text."""
