@@ -24,17 +24,21 @@ def dense_numpy(x, energies, exponents, point):
         np.linalg.lstsq(matrix, energies)
 
 
-def race(name, source):
+def race(name, source, *, command_too):
     job = bh.anpass.read(source)
     data = job.displacements, job.energies, job.exponents
     point = bh.anpass.fit(*data).point
     dense = {"dense NumPy": lambda: dense_numpy(*data, point)}
     label = f"{name}, {len(job.energies):,} x {job.exponents.shape[1]:,}"
     compare(f"anpass.fit {label}", {"betahat": lambda: bh.anpass.fit(*data), **dense})
+    if not command_too:  # starting Python is then nearly all of its time
+        return
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "anpass1.in").write_bytes(source.read_bytes())
         command = [sys.executable, "-m", "betahat", "anpass", "anpass1.in"]
-        whole = {"betahat": lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True)}
+        whole = {
+            "betahat": lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        }
         compare(f"betahat anpass {label}", whole | dense)
 
 
@@ -71,7 +75,7 @@ def main():
     large(24)
     for name in ("h2o", "c3h2", "c4h3"):
         if (source := REAL_CASES / name / "anpass1.in").exists():
-            race(name, source)
+            race(name, source, command_too=name == "c4h3")
 
 
 if __name__ == "__main__":

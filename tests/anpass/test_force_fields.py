@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from anpass.potentials import AJ, assert_constants, dense_fit, design, morse, quartic
+from matplotlib.figure import Figure
 
 import betahat as bh
 
@@ -136,6 +137,15 @@ def test_wrong_energies_do_not_hide_one_another():
     with pytest.warns(bh.FitWarning, match="looks wrong"):
         field = bh.anpass.fit(x, energies, exponents, refit=False)
     assert field.suspects == pytest.approx(errors, rel=0.05)
+
+
+def test_the_plot_labels_a_wrong_energy():
+    x, energies, exponents = morse(4)
+    energies[17] += 1e-6
+    with pytest.warns(bh.FitWarning, match="point 18"):
+        field = bh.anpass.fit(x, energies, exponents)
+    (ax,) = field.plot(Figure().subplots()).axes
+    assert " 18" in [text.get_text() for text in ax.texts]
 
 
 def test_terms_that_the_grid_cannot_determine_are_named():

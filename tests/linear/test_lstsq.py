@@ -245,6 +245,21 @@ def test_bands_and_profiles_are_those_of_the_covariance(store):
     assert_allclose(fit.derive("p0 + p1").stderr ** 2, fit.cov[:2, :2].sum())
 
 
+@STORAGE
+def test_the_likelihood_away_from_the_estimates(store):
+    matrix, b = problem()
+    objective, point = bh.lstsq(store(matrix), b, sigma=2)._estimate.objective, [1.0, 2, 3, 4]
+    expected = stats.norm.logpdf(b, matrix @ point, 2).sum()
+    assert objective.log_likelihood(point, 1.0) == pytest.approx(expected)
+
+
+def test_a_sum_that_was_saved_with_fifteen_digits_is_dependent():
+    matrix, b = problem(columns=2)
+    saved = np.char.mod("%.15g", np.c_[matrix, matrix.sum(axis=1)]).astype(float)
+    with pytest.warns(bh.FitWarning, match="p2 was left out"):
+        bh.lstsq(saved, b)
+
+
 def test_a_prediction_that_the_data_do_not_determine_has_an_infinite_band():
     with pytest.warns(bh.FitWarning, match="p1 is a multiple of that of p0"):
         fit = bh.lstsq([[1, 2], [2, 4], [3, 6]], [1, 2, 4])

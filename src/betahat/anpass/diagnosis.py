@@ -37,7 +37,7 @@ def notes_on_fit(surface: Surface, suspects: list[Suspect]) -> Iterator[Note]:
         yield Note("outlier", names, message, serious=True)
     if surface.dof == 0:
         message = "There are no more points than terms, so errors cannot be estimated."
-        yield Note("no-dof", (), message)
+        yield Note("no_degrees_of_freedom", (), message)
 
 
 def notes_on_stationary(surface: Surface, stationary: Stationary) -> Iterator[Note]:
@@ -52,7 +52,7 @@ def notes_on_stationary(surface: Surface, stationary: Stationary) -> Iterator[No
             f"The stationary point is outside the grid: {places}. The force constants there are "
             "extrapolated; compute a new grid about that geometry."
         )
-        yield Note("outside-grid", tuple(str(j + 1) for j in outside), message, serious=True)
+        yield Note("outside_grid", tuple(str(j + 1) for j in outside), message, serious=True)
     # The energy that each curvature accounts for, from the middle of the grid to its edge.
     reach = (surface.high - surface.low) / 2 @ np.abs(stationary.eigenvectors)
     rises = np.abs(stationary.eigenvalues) * reach**2 / 2

@@ -110,7 +110,7 @@ class ForceField:
 
     def outline(self) -> str:
         """Return the report without its table of force constants."""
-        coordinates = " ".join(f"{value:.10f}" for value in self.point)
+        coordinates = " ".join(f"{value:z.10f}" for value in self.point)
         lines = [
             f"Force field of {self.surface.terms.size:,} terms, fitted to {self.nobs:,} points",
             f"Sum of squared residuals: {self.rss:.8e}",
@@ -123,7 +123,7 @@ class ForceField:
         """Return the report, with the first `rows` force constants, or with all for None."""
         names = list(self.params)
         table = [f"{'':<15}{'force constant':>20}{'std. error':>12}"]
-        table += [f"{k:<15}{self.params[k]:20.12f}{self.stderr[k]:12.1e}" for k in names[:rows]]
+        table += [f"{k:<15}{self.params[k]:z20.12f}{self.stderr[k]:12.1e}" for k in names[:rows]]
         if len(table) <= len(names):
             table.append(f"and {len(names) - len(table) + 1:,} more")
         return "\n\n".join([self.outline(), "\n".join(table), *map(str, self.notes)])
@@ -137,6 +137,17 @@ class ForceField:
 
         columns = {"estimate": self.force_constants, "stderr": np.asarray(self.stderr)}
         return pd.DataFrame(columns, index=list(self.params))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each point's residual, label the suspects, and return the Matplotlib figure."""
+        from matplotlib import pyplot
+
+        ax, residuals = ax or pyplot.subplots(layout="constrained")[1], self.surface.residuals
+        ax.plot(np.arange(1, len(residuals) + 1), residuals, ".", markersize=3)
+        for row in self.suspects:
+            ax.annotate(f" {row + 1}", (row + 1, residuals[row]), color="C3")
+        ax.set(xlabel="point", ylabel="residual (hartree)")
+        return ax.figure
 
     @property
     def _units(self) -> Array:

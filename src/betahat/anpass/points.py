@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from betahat.anpass.taylor import DEGREE
 from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.linalg.monomials import Monomials
+
+DEGREE = 4
 
 
 class Points(NamedTuple):

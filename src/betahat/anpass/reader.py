@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from betahat.anpass.points import checked_terms
+from betahat.anpass.points import DEGREE, checked_terms
 from betahat.anpass.scanner import Block, Scanner, excerpt, heading
 from betahat.anpass.surface import Origin
-from betahat.anpass.taylor import DEGREE
 from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.linalg.sparse import Index

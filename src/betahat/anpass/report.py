@@ -66,7 +66,7 @@ def fit_section(force_field: ForceField) -> str:
         wrapped(field(22, ".12f"), force_field.coefficients.tolist(), 4, " "),
         "0FORCE CONSTANTS AND THEIR STANDARD ERRORS",
         *(
-            f" {k:<15}{v:20.12f} +/- {force_field.stderr[k]:.2E}"
+            f" {k:<15}{v:z20.12f} +/- {force_field.stderr[k]:.2E}"
             for k, v in force_field.params.items()
         ),
         *(

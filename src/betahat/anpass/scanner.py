@@ -76,14 +76,12 @@ class Scanner:
         self.line = stop
         filled = [k for k in range(first, stop) if lines[k].strip()]
         numbers = np.array(filled, np.intp) + 1
-        try:  # nearly always a plain table, which NumPy reads several times faster
-            table = np.loadtxt([lines[k] for k in filled] or ["0"], ndmin=2, comments=None)
-            block = Block(
-                table[: len(filled)].ravel(), numbers, np.full(len(filled), table.shape[1])
-            )
+        try:
+            values, counts = _plain_numbers([lines[k] for k in filled])
         except ValueError:
             rows = [self._row(k, field_width) for k in filled]
-            block = Block(np.concatenate(rows), numbers, np.array([len(row) for row in rows]))
+            values, counts = np.concatenate(rows), np.array([len(row) for row in rows])
+        block = Block(values, numbers, counts)
         self.require(block, np.isfinite(block.values), "is not a finite number")
         return block
 
@@ -114,6 +112,18 @@ def heading(line: str) -> str:
 def excerpt(text: str) -> str:
     text = text.strip()
     return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def _plain_numbers(lines: list[str]) -> tuple[Array, Index]:
+    """Return the numbers in some lines, and how many each holds. NumPy reads them fastest."""
+    if not lines:
+        return np.zeros(0), np.zeros(0, np.intp)
+    try:
+        table = np.loadtxt(lines, ndmin=2, comments=None)
+    except ValueError:  # perhaps only because rows wrap
+        counts = np.array([len(line.split()) for line in lines])
+        return np.loadtxt([" ".join(lines)], ndmin=1, comments=None), counts
+    return table.ravel(), np.full(len(lines), table.shape[1])
 
 
 def _number(word: str) -> float:

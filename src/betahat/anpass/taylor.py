@@ -9,13 +9,16 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from betahat.anpass.points import DEGREE, checked_terms
 from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.linalg.monomials import Monomials
 from betahat.linalg.sparse import Index, runs
 
-DEGREE = 4
 STEP = 0.005
+
+#: Without symmetry, the grid for this many takes 1.8 GB.
+MOST_COORDINATES = 50
 
 
 def terms(coordinates: int, groups: Iterable[Iterable[int]] = ()) -> Index:
@@ -26,8 +29,10 @@ def terms(coordinates: int, groups: Iterable[Iterable[int]] = ()) -> Index:
         groups: the coordinates, counted from 1, of each symmetry species but the totally symmetric
             one: a single group for Cs or C2, and up to three (b2, b1, a2) for C2v.
     """
-    if not isinstance(coordinates, Integral) or coordinates < 1:
-        raise InputError(f"The number of coordinates must be 1 or more, not {coordinates!r}.")
+    if not isinstance(coordinates, Integral) or not 1 <= coordinates <= MOST_COORDINATES:
+        raise InputError(
+            f"The number of coordinates must be from 1 to {MOST_COORDINATES}, not {coordinates!r}."
+        )
     table = Monomials.up_to(DEGREE, coordinates).exponents
     odd = (_membership(coordinates, groups) @ table) % 2
     return table[:, odd.sum(axis=0) % 3 == 0]  # the product of all three species is symmetric
@@ -39,7 +44,7 @@ def grid(exponents: ArrayLike, step: ArrayLike = STEP) -> Array:
     A coordinate with exponent e takes the values -e, -e + 2, ..., e, times its step. `step` is one
     number, or one for each coordinate.
     """
-    table = Monomials.checked(exponents, len(np.atleast_2d(exponents))).exponents
+    table = checked_terms(exponents, len(np.atleast_2d(exponents))).exponents
     steps = np.asarray(step, dtype=float)
     if steps.shape not in ((), (len(table),)) or not (np.isfinite(steps) & (steps > 0)).all():
         raise InputError(f"The step must be one positive number or {len(table)}, not {step!r}.")

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from betahat.anpass.force_field import ForceField
-from betahat.anpass.points import checked_points
+from betahat.anpass.points import DEGREE, checked_points
 from betahat.anpass.reader import SEARCH, Input
 from betahat.anpass.scanner import heading
 from betahat.anpass.surface import Origin
-from betahat.anpass.taylor import DEGREE
 from betahat.core.errors import InputError
 from betahat.core.values import Array
 
@@ -31,9 +30,9 @@ def write(
     if energies is None:
         energies = np.zeros(np.shape(displacements)[:1])
     x, y, w, terms = checked_points(displacements, energies, exponents, weights)
-    columns = [(x, 12, 8), (y[:, None], 20, 12)] + (
-        [] if weights is None else [(w[:, None], 20, 12)]
-    )
+    columns = [(x, 12, 8), (y[:, None], 20, 12)]
+    if weights is not None:
+        columns.append((w[:, None], 20, 12))
     fields = [(values.shape[1], *_field_for(values, *least)) for values, *least in columns]
     layout = ",".join(f"{count}F{width}.{decimals}" for count, width, decimals in fields)
     row = "".join(field(width, f".{decimals}f") * count for count, width, decimals in fields)

@@ -64,12 +64,16 @@ def root_of_gram(gram: Array) -> Root | None:
     return Root.of_full_rank(inverse) if inflation < SAFE_INFLATION else None
 
 
-def root_of_rows(panels: Iterable[Array], width: int) -> Root:
-    """Factor the matrix whose rows are those of the panels by QR, and find its rank."""
+def root_of_rows(panels: Iterable[Array], width: int, floor: float = 0.0) -> Root:
+    """Factor the matrix whose rows are those of the panels by QR, and find its rank.
+
+    A column also counts as dependent if earlier ones leave no more than `floor` of its length.
+    """
     upper, height = _triangle(panels, width)
     lengths = np.hypot.reduce(upper, axis=0)
     lengths[lengths == 0] = 1
-    inverse, aliased, null = _set_aside_dependent(upper / lengths, DEPENDENT + height * EPS / 8)
+    tolerance = DEPENDENT + height * EPS / 8
+    inverse, aliased, null = _set_aside_dependent(upper / lengths, tolerance, floor)
     return Root(inverse / lengths[:, None], aliased, null * lengths[aliased] / lengths[:, None])
 
 
@@ -107,7 +111,7 @@ def _merged(blocks: list[Array]) -> Array:
     return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
 
 
-def _set_aside_dependent(upper: Array, tolerance: float) -> Root:
+def _set_aside_dependent(upper: Array, tolerance: float, floor: float) -> Root:
     """Take unit columns from left to right, keeping those that add a direction, as R's lm does.
 
     A column is judged by what is left of it beside the size of the combination that removes the
@@ -121,7 +125,7 @@ def _set_aside_dependent(upper: Array, tolerance: float) -> Root:
         combination[:k], combination[k] = -inverse[:k, :rank] @ upper[:rank, k], 1
         remainder = upper[rank : k + 1, k]
         length, size = math.hypot(*remainder), float(np.abs(combination).sum())
-        if length <= tolerance * size:
+        if length <= max(tolerance * size, floor):
             aliased.append(k)
             null.append(np.where(np.abs(combination) > math.sqrt(EPS) * size, combination, 0))
             null[-1][k] = 1

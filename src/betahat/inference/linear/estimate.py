@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from betahat.compiler.tracer import lift
+from betahat.core.notes import listing
 from betahat.core.values import Array, Layout
 from betahat.inference.estimate import Description, Estimate
 from betahat.inference.linear.curve import LinearCurve
@@ -74,7 +75,11 @@ class LstsqEstimate(Estimate):
         model, rows = self.curve.model, self.curve.x
         x_name, y_name = model.arguments
         single = isinstance(model, PolynomialModel) and rows.shape[1] == 1
-        return Description(model.title, model.formula(), y_name, ((x_name, rows[:, 0]),) * single)
+        about = Description(model.title, model.formula(), y_name, ((x_name, rows[:, 0]),) * single)
+        if len(self.curve.responses.norms) > 1 and not self.known_noise:
+            levels = listing(f"{level:.4g}" for level in self.response_noise())
+            about.details = (("Responses", f"with noise levels {levels}, which are pooled below"),)
+        return about
 
     @property
     def dof(self) -> int:

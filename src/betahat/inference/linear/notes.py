@@ -12,7 +12,7 @@ from betahat.linalg.sparse import Index
 def linear_notes(names: tuple[str, ...], responses: Responses) -> Iterator[Note]:
     dependencies = {k: v for part in responses.parts for k, (v, _) in part.dependencies.items()}
     if dependencies:
-        yield _aliased_note(names, dependencies)
+        yield aliased_note(names, dependencies)
     if free := sorted({k for part in responses.parts for k in part.undetermined.tolist()}):
         concerned = tuple(names[k] for k in free)
         message = (
@@ -25,7 +25,8 @@ def linear_notes(names: tuple[str, ...], responses: Responses) -> Iterator[Note]
         yield Note("no_degrees_of_freedom", (), message)
 
 
-def _aliased_note(names: tuple[str, ...], dependencies: dict[int, Index]) -> Note:
+def aliased_note(names: tuple[str, ...], dependencies: dict[int, Index]) -> Note:
+    """Return the note for aliased columns, given those that each one's dependency involves."""
     causes = []
     for k, involved in sorted(dependencies.items()):
         others = listing(names[j] for j in involved if j != k)

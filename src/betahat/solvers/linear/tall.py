@@ -9,15 +9,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.linalg import refinement
-from betahat.linalg.doubled import Doubled
 from betahat.linalg.sparse import PANEL_SIZE, Index
 from betahat.linalg.triangular import Root, root_of_gram, root_of_rows
 from betahat.solvers.linear import design as designs
 from betahat.solvers.linear.basis import Basis
 from betahat.solvers.linear.design import Design
 from betahat.solvers.linear.factors import CHOLESKY, QR, factor_and_solve
-from betahat.solvers.linear.passes import refine, residuals_at
+from betahat.solvers.linear.passes import refine
 from betahat.solvers.linear.solution import Solved, checked
 
 #: Beyond this many columns and right-hand sides, BLAS forms the Gram matrix faster than a kernel.
