@@ -194,7 +194,7 @@ def test_pickling_keeps_the_result_and_drops_only_what_it_must(reference):
     for fit in (formula, local):
         assert pickle.loads(pickle.dumps(fit)).summary() == fit.summary()
     assert pickle.loads(pickle.dumps(formula)).predict([1.0]) == formula.predict([1.0])
-    with pytest.raises(bh.InputError, match="pickled"):
+    with pytest.raises(bh.InputError, match="could not be"):
         pickle.loads(pickle.dumps(local)).predict([1.0])
 
 

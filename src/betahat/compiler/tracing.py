@@ -30,7 +30,17 @@ class Trace(NamedTuple):
 
 
 def trace(function: Callable[[Tape], Any], parameters: int) -> Trace | str:
-    """Return the trace of `function`, or the construct that prevents one.
+    """Return the trace of `function`, or the construct that prevents one."""
+    result = record(function, parameters)
+    if isinstance(result, str):
+        return result
+    tape = result.tape
+    routine = routine_for(tuple(tape.steps), result.index, len(tape.sizes))
+    return routine if isinstance(routine, str) else Trace(routine, tape, result.shape)
+
+
+def record(function: Callable[[Tape], Any], parameters: int) -> Tracer | str:
+    """Return what `function` gives on a new tape, or the construct that prevents that.
 
     `function` makes its tracers from the tape that it is given: `Tracer(tape, j)` for parameter j,
     or `parameter_array`. Whatever it raises is taken as a construct that cannot be traced. If the
@@ -46,10 +56,7 @@ def trace(function: Callable[[Tape], Any], parameters: int) -> Trace | str:
             result = Tracer(tape, operand(tape, result, shape_of(result)), shape_of(result))
     except Exception as error:
         return _obstacle(tape.failure or error, error)
-    if tape.failure:
-        return str(tape.failure)
-    routine = routine_for(tuple(tape.steps), result.index, len(tape.sizes))
-    return routine if isinstance(routine, str) else Trace(routine, tape, result.shape)
+    return str(tape.failure) if tape.failure else result
 
 
 def parameter_array(tape: Tape, first: int, shape: Shape) -> Tracer:

@@ -15,6 +15,7 @@ from betahat.core.values import Array
 from betahat.inference import diagnosis
 from betahat.inference.estimate import Curve, Description, Estimate
 from betahat.inference.minimum import Run, Settings
+from betahat.inference.squares import SumOfSquares
 from betahat.models.calls import Call, real_values
 from betahat.models.compiled import DISAGREES, compile_call
 from betahat.models.observations import Labels, Observations
@@ -105,6 +106,8 @@ class Problem:
             s.evaluations,
             run.history,
             data.notes + notes,
+            True,
+            SumOfSquares(self.call, data, s.x, s.cost, model),
         )
         if (
             stop == _CONVERGED

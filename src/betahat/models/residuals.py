@@ -81,11 +81,12 @@ class PythonModel:
         #: The points last linearised and last measured, as bytes, each with its values.
         self._current = self._trial = call.parameters.start.tobytes(), self._flat(first)
         self._careful = False
+        self._quiet_at = math.inf  # the cost at which noise was last sought in vain
         self._steps: dict[int, float] = {}
 
     def _flat(self, result: Any) -> Array:
         values = np.empty(self._shape)
-        values[...] = result
+        _store(values, result)
         return values.ravel()
 
     def values(self, vector: Array) -> Array:
@@ -102,7 +103,7 @@ class PythonModel:
             if not s.max_steps:
                 bounds, nobs = self.parameters.bounds, self.observations.nobs
                 stored.set_task(s, start, bounds, nobs, max_steps, self._residuals, *self._data)
-                self._careful = False
+                self._careful, self._quiet_at = False, math.inf
                 least_squares.begin(self, s)
             least_squares.advance(self, s, log_limit)
         return s.stop
@@ -115,8 +116,8 @@ class PythonModel:
     def linearise(self, s: Descent) -> None:
         self._current = self._trial
         if self._careful or not self._forward(s):
-            self._central(s, measure_noise=not self._careful)
-            self._careful |= bool(s.noise)
+            self._careful = self._careful or self._measure_noise(s)
+            self._central(s)
 
     def project(self, s: Descent) -> None:
         np.dot(self._linearisation[:-1], self._residuals[0], out=s.work)
@@ -130,22 +131,32 @@ class PythonModel:
         if self._careful:
             return False
         self._careful = True
-        self._central(s, measure_noise=True)
+        self._measure_noise(s)
+        self._central(s)
         return True
+
+    def finds_noise(self, s: Descent) -> bool:
+        if self._careful or s.cost > self._quiet_at / 10 or not self._measure_noise(s):
+            return False
+        self._careful = True
+        self._central(s)
+        return True
+
+    def _measure_noise(self, s: Descent) -> bool:
+        here = self._neighbourhood(s, s.x)
+        noise = here.noise(np.nan_to_num(s.norms, posinf=0), stored.variation(s, here.values))
+        s.noise, self._quiet_at = noise if noise > 10 * here.rounding else 0.0, s.cost
+        return bool(s.noise)
 
     def _forward(self, s: Descent) -> bool:
         values, plain = self._current[1], self.call.plain
         stored.forward_points(s, values, self._points)
         for point, row in self._differences:
-            row[...] = plain(point)
+            _store(row, plain(point))
         return stored.forward_differences(s, self._points, values, self._linearisation, *self._data)
 
-    def _central(self, s: Descent, *, measure_noise: bool) -> None:
-        here = self._neighbourhood(s, s.x)
-        if measure_noise:
-            noise = here.noise(np.nan_to_num(s.norms, posinf=0), stored.variation(s, here.values))
-            s.noise = noise if noise > 10 * here.rounding else 0.0
-        self._factorise(s, self._derivatives(s, here))
+    def _central(self, s: Descent) -> None:
+        self._factorise(s, self._derivatives(s, self._neighbourhood(s, s.x)))
 
     def _factorise(self, s: Descent, derivatives: Any) -> None:
         self._linearisation[:-1], self._linearisation[-1] = derivatives, self._current[1]
@@ -174,6 +185,13 @@ class PythonModel:
         )
 
 
+def _store(values: Array, result: Any) -> None:
+    try:
+        values[...] = result
+    except ValueError:  # an integrator that gives up returns the rows that it reached
+        values.fill(math.nan)
+
+
 class UserJacobianModel(PythonModel):
     """A function in Python, with derivatives from another one that the user wrote."""
 
@@ -191,10 +209,8 @@ class UserJacobianModel(PythonModel):
         """The derivatives are as good as they get, but the values may be noisy."""
         if self._careful:
             return False
-        here = self._neighbourhood(s, s.x)
-        noise = here.noise(s.norms, stored.variation(s, here.values))
-        self._careful, s.noise = True, noise if noise > 10 * here.rounding else 0.0
-        return bool(s.noise)
+        self._careful = True
+        return self._measure_noise(s)
 
     def _derivatives(self, s: Descent, near: Neighbourhood) -> list[Array]:
         return list(self._exact(near.x))

@@ -1,6 +1,6 @@
 """The least-squares loop, written once for every kind of model and every step rule.
 
-A model answers five questions. A Python object answers them by its methods, and the loop then
+A model answers six questions. A Python object answers them by its methods, and the loop then
 runs in the interpreter, where exceptions and Ctrl-C just work. Machine code answers them through
 `jit.implements`, and the loop is then compiled.
 """
@@ -21,6 +21,8 @@ from betahat.solvers.verdict import NEGLIGIBLE, Phase, examine
 _BLURRED, _SHARP_ENOUGH, _SHARP = 1e-2, 1e-3, 2e-9
 #: Where no step helps, a point this many standard errors from the minimum is the minimum.
 _CLOSE_ENOUGH = 1e-3
+#: A step of fewer standard errors than this is a short one.
+_SHORT = 3.0
 
 # Plain numbers, as the interpreter is slow to look up the members of an enumeration.
 _FAR, _NEAR, _LAST_STEP = Phase.FAR.value, Phase.NEAR.value, Phase.LAST_STEP.value
@@ -45,6 +47,9 @@ class Model(Protocol):
     def sharpen(self, s: Descent) -> bool:
         """Set `factor` again by a more accurate method, if there is one."""
 
+    def finds_noise(self, s: Descent) -> bool:
+        """Look for noise that has spoilt J. If there is any, set `noise`, and `factor` again."""
+
 
 def measure(model: Model, s: Descent) -> None:
     model.measure(s)
@@ -64,6 +69,10 @@ def trial_gradient(model: Model, s: Descent) -> None:
 
 def sharpen(model: Any, s: Descent) -> bool:
     return bool(model.sharpen(s))
+
+
+def finds_noise(model: Model, s: Descent) -> bool:
+    return model.finds_noise(s)
 
 
 @kernel
@@ -116,7 +125,7 @@ def _sharpened(model: Any, s: Descent) -> bool:
 
 @two_way
 def _descend(model: Any, s: Descent) -> bool:
-    """Try shorter and shorter steps until one lowers the cost, and say whether one did."""
+    """Try shorter and shorter steps until one lowers the cost, and say whether the run can go on."""
     while steps.propose(s):
         measure(model, s)
         if s.method == _TRUST_REGION:
@@ -124,6 +133,10 @@ def _descend(model: Any, s: Descent) -> bool:
         if steps.judge(s):
             steps.move_and_log(s)
             linearise(model, s)
+            return True
+        # So short a step seldom fails for its curvature. Differences may have caught noise.
+        if s.predicted < (_SHORT * s.spread) ** 2 and finds_noise(model, s):
+            creases.start_afresh(s)
             return True
     return False
 
@@ -160,10 +173,14 @@ def _polish(model: Any, s: Descent, phase: int) -> bool:
 
 @two_way
 def _resolve_stall(model: Any, s: Descent) -> None:
-    """No step lowers the cost: this is the minimum after all, or a crease, or a failure."""
+    """No step lowers the cost: this is the minimum after all, or noise, a crease or a failure."""
     if s.offset <= _CLOSE_ENOUGH * s.spread:
         if not creases.release_creases(s):
             s.stop = Stop.CONVERGED.value
+        return
+    if 0 < s.noise < s.spread:  # a noisy model's rare large jumps can escape measurement
+        s.noise = min(10 * s.noise, 2 * s.spread)
+        creases.start_afresh(s)
         return
     creases.reach_across(s)
     trial_gradient(model, s)

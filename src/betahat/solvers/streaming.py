@@ -119,6 +119,11 @@ def _sharpen(m: Stream, s: Descent) -> bool:
     return True
 
 
+@implements(least_squares.finds_noise, Stream)
+def _finds_noise(m: Stream, s: Descent) -> bool:
+    return False
+
+
 @implements(least_squares.project, Stream)
 def _project(m: Stream, s: Descent) -> None:
     _cross(m, s, s.x)
