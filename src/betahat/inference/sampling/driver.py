@@ -1,0 +1,113 @@
+"""Advance chains a spell at a time: on threads, with progress, and so that Ctrl-C is heard."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any
+
+import numba
+
+from betahat.core.errors import InputError
+from betahat.core.values import Array
+from betahat.inference.sampling.options import Options
+from betahat.inference.sampling.task import Task
+from betahat.models.samplers import Ensemble, Job, Sampler
+from betahat.models.target import tentatively
+
+#: In seconds: a spell, the least work that is worth a thread, and the wait for a progress bar.
+_SPELL, _WORTH_SHARING, _PATIENCE = 0.1, 4e-4, 2.0
+#: The first steps may be quicker than the later ones, so a spell is at most so many times the last.
+_GROWTH = 32
+
+
+class Driver(ExitStack):
+    """Runs the phases of one call. No result depends on how it divides the work."""
+
+    def __init__(self, task: Task, sampler: Sampler, options: Options, total_steps: int) -> None:
+        super().__init__()
+        self.task, self.sampler, self.evaluations = task, sampler, 0
+        compiled = sampler.backend == "compiled"
+        self._threads = (options.threads or numba.config.NUMBA_NUM_THREADS) if compiled else 1
+        self._pool: ThreadPoolExecutor | None = None
+        self._spell, self._seconds_per_step = 8 if compiled else 1, 0.0
+        self.total_steps, self._steps = total_steps, 0
+        self._progress, self._first_spell_ended = options.progress, 0.0
+        self._bar: Any = None
+
+    def density(self, u: Array) -> float:
+        """Return the log density at a point that no chain has chosen, or NaN if it fails there."""
+        self.evaluations += 1
+        function = self.sampler.density if self.task.needs_density else self.task.target.plain
+        return tentatively(function, u)
+
+    def run(
+        self,
+        ensemble: Ensemble,
+        record: Array,
+        steps: int,
+        thin: int,
+        watch: Callable[[int], Any] | None = None,
+    ) -> None:
+        """Take `steps` steps in each chain. `watch` hears of each draw, and stops them if true."""
+        for s in ensemble.states:
+            s.begin_phase()
+        jobs, done = self.sampler.jobs(ensemble, record), 0
+        try:
+            while done < steps:
+                spell = min(self._spell, steps - done, thin - done % thin if watch else steps)
+                done += spell
+                self._advance(jobs, done, thin, spell)
+                self._check_conditionals(ensemble)
+                self._show(spell)
+                if watch and not done % thin and watch(done // thin - 1):
+                    break
+        finally:
+            self.evaluations += sum(s.evaluations for s in ensemble.states)
+
+    def _advance(self, jobs: Sequence[Job], stop: int, thin: int, spell: int) -> None:
+        workers = min(self._threads, len(jobs))
+        workers = workers if spell * self._seconds_per_step > _WORTH_SHARING else 1
+        waiting, began = iter(jobs), time.perf_counter()
+
+        def work() -> None:
+            for job in waiting:
+                job(stop, thin)
+
+        if workers > 1 and not self._pool:
+            self._pool = self.enter_context(ThreadPoolExecutor(self._threads - 1))
+        helpers = [self._pool.submit(work) for _ in range(workers - 1) if self._pool]
+        try:
+            work()
+        finally:  # even after Ctrl-C, no thread may go on writing to the record
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+        elapsed = time.perf_counter() - began
+        self._seconds_per_step = elapsed * workers / spell
+        longest = max(self._spell, _GROWTH * spell)
+        self._spell = max(1, min(longest, int(spell * _SPELL / elapsed)))
+
+    def _check_conditionals(self, ensemble: Ensemble) -> None:
+        for s in ensemble.states:
+            if s.failed:
+                raise InputError(
+                    f"{self.task.moves[s.failed - 1].subject} gave NaN or infinity, at "
+                    f"{self.task.target.describe(s.x)}."
+                )
+
+    def _show(self, steps: int) -> None:
+        self._steps += steps
+        if self._bar is not None:
+            self._bar.total = self.total_steps
+            self._bar.update(steps)
+        elif not self._first_spell_ended:  # which may have been spent compiling
+            self._first_spell_ended = time.perf_counter()
+        elif self._progress and time.perf_counter() > self._first_spell_ended + _PATIENCE:
+            from tqdm import tqdm
+
+            style = {"desc": "Sampling", "unit": " steps", "unit_scale": True, "mininterval": 0.5}
+            bar = tqdm(total=self.total_steps, initial=self._steps, leave=False, **style)
+            self._bar = self.enter_context(bar)

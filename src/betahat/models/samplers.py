@@ -1,0 +1,185 @@
+"""The ways to advance chains: in the interpreter, in machine code, and in the lanes of a vector."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from betahat.compiler.random_walk import RandomWalk, random_walk_for
+from betahat.compiler.tracer import Tracer
+from betahat.core.values import Array
+from betahat.models.compiled_moves import CompiledMoves
+from betahat.models.moves import Move
+from betahat.models.target import Target, tentatively
+from betahat.models.totals import CompiledTotal, Entry, _record
+from betahat.solvers.sampling import lanes, machine, metropolis, nuts
+from betahat.solvers.sampling.chain import Chain
+
+#: Advances some chains until they have taken a given number of steps, keeping every so many.
+Job = Callable[[int, int], None]
+
+_BLOCK = 128  # steps in lanes between copies to the record
+
+
+@dataclass
+class Ensemble:
+    """Some chains, each with its generator and its factor, which are stacked in `factors`."""
+
+    states: list[Chain]
+    generators: list[Generator]
+    factors: Array
+
+
+class PythonSampler:
+    """Calls the user's functions on numbers, with the control flow in the interpreter."""
+
+    backend = "python"
+
+    def __init__(self, target: Target, moves: Sequence[Move], use_nuts: bool) -> None:
+        self.target, self.moves, self.use_nuts = target, moves, use_nuts
+
+    def density(self, u: Array) -> float:
+        """Return the log density."""
+        return self.target.plain(u)
+
+    def agrees(self, points: Sequence[Array]) -> bool:
+        """Say whether what is run gives the same as the user's functions at these points."""
+        return True
+
+    def jobs(self, ensemble: Ensemble, record: Array) -> list[Job]:
+        """Return jobs that fill the record, and that may run at the same time."""
+        jobs: list[Job] = []
+        for chain, (s, factor) in enumerate(zip(ensemble.states, ensemble.factors, strict=True)):
+            model = _PythonModel(self.target, self.moves, ensemble.generators[chain], factor)
+            if self.use_nuts:
+                path = nuts.new_path(s.size)
+                jobs.append(partial(nuts.advance, model, s, factor, path, record, chain))
+            else:
+                jobs.append(partial(metropolis.advance, model, s, factor, record, chain))
+        return jobs
+
+
+class _PythonModel:
+    def __init__(
+        self, target: Target, moves: Sequence[Move], rng: Generator, factor: Array
+    ) -> None:
+        self._target, self._moves, self.rng = target, moves, rng
+        self._differences = 1e-5 * np.linalg.norm(factor, axis=0)
+
+    def density(self, x: Array) -> float:
+        try:
+            return self._target.plain(x)
+        except Exception as error:
+            error.add_note(f"The log density was called at {self._target.describe(x)}.")
+            raise
+
+    def gradient(self, x: Array, out: Array) -> None:
+        """Differences will do: any force that depends on x alone leaves the draws exact."""
+        out[0], out[1:], near = self.density(x), 0.0, x.copy()
+        for j, difference in enumerate(self._differences if out[0] > -math.inf else ()):
+            near[j] += difference
+            out[j + 1] = (self.density(near) - out[0]) / (near[j] - x[j])
+            near[j] = x[j]
+
+    def fill_normal(self, out: Array) -> None:
+        self.rng.standard_normal(out=out)
+
+    def draw(self, move: int, s: Chain) -> None:
+        chosen = self._moves[move]
+        s.trial[:] = s.x
+        s.trial[chosen.place : chosen.place + chosen.count] = chosen(self.rng, s.x)
+
+    def hastings(self, s: Chain) -> float:
+        return float(self._moves[1](self.rng, np.concatenate([s.x, s.trial])))
+
+
+class CompiledTarget(NamedTuple):
+    """A density's trace, and the machine code that is made from it on request."""
+
+    target: Target
+    traced: Tracer
+    total: CompiledTotal
+
+
+def compile_target(target: Target) -> CompiledTarget | str:
+    """Trace a density, or return the construct that prevents that."""
+    traced = _record(target, len(target.start))  # type: ignore[arg-type]
+    if isinstance(traced, str):
+        return traced
+    return CompiledTarget(target, traced, CompiledTotal(target.call, traced))
+
+
+class CompiledSampler:
+    """Runs wholly in machine code, which releases the interpreter's lock."""
+
+    backend = "compiled"
+
+    def __init__(self, compiled: CompiledTarget, moves: CompiledMoves, use_nuts: bool) -> None:
+        self.target, self._traced, self._total = compiled
+        self.moves, self.use_nuts = moves, use_nuts
+        entry = self._total.entry(use_nuts)
+        assert isinstance(entry, Entry)
+        self._entry = entry
+        self._spaces: list[tuple[Any, Array]] = []
+
+    def density(self, u: Array) -> float:
+        return float(self._total.evaluate(u, self.use_nuts)[0])
+
+    def agrees(self, points: Sequence[Array]) -> bool:
+        for point in points:
+            real, ours = tentatively(self.target.plain, point), self.density(point)
+            if math.isfinite(real) and not math.isclose(real, ours, rel_tol=1e-9, abs_tol=1e-6):
+                return False
+        return self.moves.agree(points)
+
+    def jobs(self, ensemble: Ensemble, record: Array) -> list[Job]:
+        first = ensemble.states[0]
+        if first.gaussian and not (first.target or first.conditionals):
+            tape = self._traced.tape
+            if walk := random_walk_for(tuple(tape.steps), self._traced.index, len(tape.sizes)):
+                starts = range(0, len(ensemble.states), walk.width)
+                return [_Lanes(walk, self._entry.inputs, ensemble, record, i) for i in starts]
+        jobs: list[Job] = []
+        for chain, (s, factor) in enumerate(zip(ensemble.states, ensemble.factors, strict=True)):
+            if chain == len(self._spaces):
+                # The spare cells keep one thread's memory off the cache lines of another's.
+                spaces = np.empty(self._entry.cells + 16), np.empty(17), self.moves.tables()
+                self._spaces.append((spaces, nuts.new_path(s.size * self.use_nuts)))
+            spaces, path = self._spaces[chain]
+            m = machine.Machine(ensemble.generators[chain], *self._entry[:2], *spaces)
+            if self.use_nuts:
+                jobs.append(partial(machine.advance_nuts, m, s, factor, path, record, chain))
+            else:
+                jobs.append(partial(machine.advance_metropolis, m, s, factor, record, chain))
+        return jobs
+
+
+class _Lanes:
+    """The job for as many chains as there are lanes. Spare lanes repeat the first chain."""
+
+    def __init__(
+        self, walk: RandomWalk, inputs: bytes, ensemble: Ensemble, record: Array, first: int
+    ) -> None:
+        self._states = ensemble.states[first : first + walk.width]
+        self._lanes = np.empty((walk.rows, walk.width))
+        for lane, s in enumerate(self._states):
+            lanes.enter(self._lanes, lane, s, ensemble.factors[first + lane])
+        self._lanes[:, len(self._states) :] = self._lanes[:, :1]
+        block = np.empty((_BLOCK, len(record), walk.width))
+        chains = first, first + len(self._states)
+        self._walk = walk  # which owns the code
+        self._arguments = walk.address, inputs, self._lanes, block, record, chains
+
+    def __call__(self, stop: int, thin: int) -> None:
+        lanes.advance(*self._arguments, (self._states[0].steps, stop, thin))
+        for lane, s in enumerate(self._states):
+            lanes.leave(self._lanes, lane, s, stop, thin)
+
+
+Sampler = PythonSampler | CompiledSampler

@@ -1,0 +1,68 @@
+"""Run chains of fixed Gaussian steps side by side, in the code of `compiler.random_walk`."""
+
+from __future__ import annotations
+
+from betahat.compiler.random_walk import ACCEPTED, POSITION, STREAM, UNDEFINED
+from betahat.core.values import Array
+from betahat.solvers.jit import call, kernel
+from betahat.solvers.sampling.chain import Chain
+
+
+@kernel
+def enter(lanes: Array, lane: int, s: Chain, factor: Array) -> None:
+    """Copy a chain into a lane. Its factor must be diagonal or upper triangular."""
+    size = s.size
+    for k in range(4):
+        lanes[STREAM + k, lane] = s.stream[k]
+    lanes[ACCEPTED, lane], lanes[UNDEFINED, lane] = s.accepted, s.undefined
+    lanes[POSITION + size, lane] = s.density
+    row = POSITION + size + 1
+    for j in range(size):
+        lanes[POSITION + j, lane] = s.x[j]
+        for k in range(j + 1):
+            entry = factor[k, j] if len(factor) > 1 else factor[0, j] * (j == k)
+            lanes[row, lane] = s.step * entry
+            row += 1
+
+
+@kernel
+def leave(lanes: Array, lane: int, s: Chain, stop: int, thin: int) -> None:
+    """Copy a lane back, now that it has taken `stop` steps."""
+    for k in range(4):
+        s.stream[k] = lanes[STREAM + k, lane]
+    for j in range(s.size):
+        s.x[j] = lanes[POSITION + j, lane]
+    s.density = lanes[POSITION + s.size, lane]
+    s.accepted = lanes[ACCEPTED, lane]
+    s.undefined = int(lanes[UNDEFINED, lane])
+    s.evaluations += stop - s.steps
+    s.steps, s.kept = stop, stop // thin
+
+
+@kernel
+def advance(
+    walk: int,
+    inputs: bytes,
+    lanes: Array,
+    block: Array,
+    record: Array,
+    chains: tuple[int, int],
+    span: tuple[int, int, int],
+) -> None:
+    """Take the steps in `span`, which is (first, stop, thin), for the chains (first, stop).
+
+    `block` is room for some steps of all the lanes, shaped (step, row, lane).
+    """
+    done, stop, thin = span
+    while done < stop:
+        count = min(len(block), stop - done)
+        call(walk, (inputs, lanes, block, count))
+        kept, first = done // thin, thin - 1 - done % thin
+        new = (done + count) // thin - kept
+        for row in range(block.shape[1]):
+            for lane in range(chains[1] - chains[0]):
+                draws = record[row, chains[0] + lane, kept : kept + new]
+                states = block[first::thin, row, lane]
+                for i in range(new):
+                    draws[i] = states[i]
+        done += count

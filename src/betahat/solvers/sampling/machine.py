@@ -1,0 +1,130 @@
+"""The samplers on a density, and on the user's moves, in machine code."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from betahat.compiler.variates import Variate
+from betahat.core.values import Array
+from betahat.solvers.jit import call, implements, kernel
+from betahat.solvers.sampling import metropolis, model, nuts
+from betahat.solvers.sampling.chain import Chain
+from betahat.solvers.triangular import copy
+
+Table = NDArray[np.int64]
+
+
+class Moves(NamedTuple):
+    """Routines of (x, trial, variates), one for each conditional, or a proposal and its ratio.
+
+    Attributes:
+        routines: rows of (prepare, rows, inputs, outputs, first variate, last, place, count). The
+            first `count` outputs replace the coordinates from `place` on.
+        variates: rows of `compiler.variates.Request`.
+        point, scratch, out: working space.
+    """
+
+    routines: Table
+    variates: Table
+    point: Array
+    scratch: Array
+    out: Array
+
+
+class Machine(NamedTuple):
+    """A routine for a total, with working space, and the moves."""
+
+    rng: Generator
+    total: int
+    inputs: bytes
+    scratch: Array
+    value: Array
+    moves: Moves
+
+
+@implements(model.density, Machine)
+def _density(m: Machine, x: Array) -> float:
+    call(m.total, (m.inputs, x, m.scratch, m.value))
+    return float(m.value[0])
+
+
+@implements(model.gradient, Machine)
+def _gradient(m: Machine, x: Array, out: Array) -> None:
+    call(m.total, (m.inputs, x, m.scratch, out))
+
+
+@implements(model.fill_normal, Machine)
+def _fill_normal(m: Machine, out: Array) -> None:
+    for j in range(len(out)):
+        out[j] = m.rng.standard_normal()
+
+
+@kernel
+def evaluate(moves: Moves, move: int) -> None:
+    """Set `out` to the outputs of a move at `point`."""
+    row = moves.routines[move]
+    arguments = row[2], moves.point, moves.scratch
+    call(row[0], arguments)
+    call(row[1], (*arguments, 0, row[3], moves.out, len(moves.out)))
+
+
+@kernel
+def _variate(rng: Generator, kind: int, a: float, b: float) -> float:
+    if kind == Variate.UNIFORM:
+        return rng.random()
+    if kind == Variate.NORMAL:
+        return rng.standard_normal()
+    if kind == Variate.EXPONENTIAL:
+        return rng.standard_exponential()
+    if not (0 < a < math.inf and 0 < b < math.inf):  # a rejection loop would never end
+        return math.nan
+    return rng.standard_gamma(a) if kind == Variate.GAMMA else rng.beta(a, b)
+
+
+@implements(model.draw, Machine)
+def _draw(m: Machine, move: int, s: Chain) -> None:
+    moves, size = m.moves, s.size
+    first, last, place, count = moves.routines[move, 4:]
+    copy(moves.point[:size], s.x)
+    for row in range(first, last):
+        kind, slot, number, a, b = moves.variates[row]
+        if kind >= Variate.GAMMA:  # its shape may depend on the point, and on earlier variates
+            evaluate(moves, move)
+        for i in range(number):
+            moves.point[slot + i] = _variate(m.rng, kind, moves.out[a + i], moves.out[b + i])
+    evaluate(moves, move)
+    copy(s.trial, s.x)
+    copy(s.trial[place : place + count], moves.out)
+
+
+@implements(model.hastings, Machine)
+def _hastings(m: Machine, s: Chain) -> float:
+    copy(m.moves.point[s.size : 2 * s.size], s.trial)
+    evaluate(m.moves, 1)
+    return float(m.moves.out[0])
+
+
+@kernel
+def advance_metropolis(
+    m: Machine, s: Chain, factor: Array, record: Array, chain: int, stop: int, thin: int
+) -> None:
+    metropolis.advance(m, s, factor, record, chain, stop, thin)  # type: ignore[arg-type]
+
+
+@kernel
+def advance_nuts(
+    m: Machine,
+    s: Chain,
+    factor: Array,
+    path: Array,
+    record: Array,
+    chain: int,
+    stop: int,
+    thin: int,
+) -> None:
+    nuts.advance(m, s, factor, path, record, chain, stop, thin)  # type: ignore[arg-type]
