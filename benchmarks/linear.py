@@ -34,9 +34,18 @@ def two_factors(rows, levels):
     """Fit an effect for each level of two crossed factors, less one that would be redundant."""
     columns = RNG.integers(levels, size=(rows, 2)) + np.array([0, levels])
     entries = np.ones(2 * rows), (np.arange(rows).repeat(2), columns.ravel())
-    a, b = sparse.csr_array(entries)[:, 1:], RNG.normal(size=rows)
+    race_sparse("factors", sparse.csr_array(entries)[:, 1:])
+
+
+def scattered(rows, columns):
+    a = sparse.random_array((rows, columns), density=5 / columns, rng=RNG, format="csr")
+    race_sparse("scattered", a)
+
+
+def race_sparse(label, a):
+    b = RNG.normal(size=a.shape[0])
     jobs = {"betahat": lambda: bh.lstsq(a, b), "lsqr": lambda: lsqr(a, b, atol=1e-14, btol=1e-14)}
-    compare(f"lstsq sparse {rows:,} x {a.shape[1]:,}", jobs)
+    compare(f"lstsq sparse {a.shape[0]:,} x {a.shape[1]:,}, {label}", jobs)
 
 
 def main():
@@ -54,6 +63,7 @@ def main():
     polynomial(1_000_000, 5, weighted=True)
     polynomial(100_000, 14)
     two_factors(200_000, 500)
+    scattered(100_000, 10_000)
 
 
 if __name__ == "__main__":

@@ -181,6 +181,25 @@ def test_a_large_sparse_matrix_is_never_made_dense():
     assert digits(bh.lstsq(matrix, matrix @ truth).params, truth) > 15
 
 
+@pytest.mark.parametrize("redundant", [False, True])
+def test_a_scattered_sparse_matrix_gives_the_dense_results(redundant):
+    rng = np.random.default_rng(0)
+    matrix, b = rng.normal(size=(2000, 520)) * (rng.random((2000, 520)) < 0.02), rng.random(2000)
+    matrix[:, 3] = 0
+    matrix[:, 9] = matrix[:, 1] - matrix[:, 2] if redundant else 1e9
+    with pytest.warns(bh.FitWarning, match="p3 is zero"):
+        stored, full = (bh.lstsq(a, b) for a in (sparse.csr_array(matrix), matrix))
+    assert_allclose(stored.params, full.params, rtol=1e-15)
+    assert_allclose(stored.stderr, full.stderr, rtol=1e-9)
+
+
+def test_one_repeated_column_among_many_orthogonal_ones():
+    columns = sparse.vstack([sparse.eye_array(2000)] * 3).tocsc()
+    with pytest.warns(bh.FitWarning, match="p2000 is a multiple of that of p7"):
+        fit = bh.lstsq(sparse.hstack([columns, 0.1 * columns[:, [7]]]), np.arange(6000))
+    assert fit.params["p7"] == 2007
+
+
 @STORAGE
 def test_rows_that_are_missing_or_weightless_are_left_out(store):
     matrix, b = problem()

@@ -6,8 +6,15 @@ from typing import Any, Protocol
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.linalg.sparse import Index, Sparse, stable_order, sums
-from betahat.linalg.triangular import EPS, Dependencies, Root, root_of_gram, root_of_rows
+from betahat.linalg.sparse import Index, Sparse, irregular, stable_order, sums
+from betahat.linalg.triangular import (
+    EPS,
+    Dependencies,
+    Root,
+    root_of_gram,
+    root_of_rows,
+    zero_columns,
+)
 
 #: Columns are orthogonal if the cosine between them is below this. Refinement removes the rest.
 ORTHOGONAL = 4096 * EPS
@@ -37,9 +44,7 @@ class Blocks:
         """Take each column's squared length, and the root of each group of several columns."""
         self._groups, self._inverses, self.lengths = groups, [], np.sqrt(squares)
         self._alone = np.divide(1, squares, out=np.zeros_like(squares), where=squares > 0)
-        self.dependencies: Dependencies = {
-            int(k): (np.array([k]), np.ones(1)) for k in np.flatnonzero(squares == 0)
-        }
+        self.dependencies = zero_columns(squares)
         for group, root in zip(groups, roots, strict=True):
             self._alone[group] = 0
             self._inverses.append(root.inverse)
@@ -130,7 +135,7 @@ def _gram(matrix: Sparse) -> Array:
 def _is_whole_gram(matrix: Sparse, squares: Array, groups: list[Index], grams: list[Array]) -> bool:
     """Compare the blocks with A^T A by their action on one irregular vector (Freivalds, 1977)."""
     lengths = np.sqrt(squares)
-    probe = np.sin(np.arange(1.0, len(squares) + 1) ** 2) / np.where(lengths > 0, lengths, 1)
+    probe = irregular(len(squares)) / np.where(lengths > 0, lengths, 1)
     expected = squares * probe
     for group, gram in zip(groups, grams, strict=True):
         expected[group] = gram @ probe[group]

@@ -106,6 +106,11 @@ def sums(bins: Index, terms: Array, size: int) -> Array:
     return np.bincount(bins, terms, size).astype(float, copy=False)
 
 
+def irregular(size: int) -> Array:
+    """Return a vector in [-1, 1] with no pattern, as a repeatable stand-in for a random one."""
+    return np.sin(np.arange(1.0, size + 1) ** 2)
+
+
 def runs(lengths: Index) -> tuple[Index, Index]:
     """Lay runs of these lengths end to end, and return each place's run and its offset there."""
     run = np.repeat(np.arange(len(lengths)), lengths)

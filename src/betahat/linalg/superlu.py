@@ -8,8 +8,8 @@ from scipy.sparse.linalg import splu
 
 from betahat.core.errors import ConvergenceError
 from betahat.core.values import Array
-from betahat.linalg.sparse import Index, Mask, Sparse
-from betahat.linalg.triangular import DEPENDENT, EPS
+from betahat.linalg.sparse import Index, Mask, Sparse, irregular
+from betahat.linalg.triangular import DEPENDENT, EPS, zero_columns
 
 #: Added to the unit diagonal of the Gram matrix, so that it can be factored whatever its rank.
 RIDGE = 16 * EPS
@@ -33,9 +33,7 @@ class SparseFactor:
         unit = sparse.diags_array(self._scale)
         self._columns = (matrix.to_scipy() @ unit).tocsc()
         self._gram = (unit @ gram @ unit).tocsc()
-        self.dependencies = {
-            int(k): (np.array([k]), np.ones(1)) for k in np.flatnonzero(lengths == 0)
-        }
+        self.dependencies = zero_columns(lengths)
         self._factor_gram(np.flatnonzero(lengths))
         if not self._is_accurate():
             self._set_aside_dependent()
@@ -83,7 +81,7 @@ class SparseFactor:
 
     def _is_accurate(self) -> bool:
         """Whether the factors invert A^T A along its weakest direction, by inverse iteration."""
-        vector = np.sin(np.arange(1.0, len(self._scale) + 1) ** 2)
+        vector = irregular(len(self._scale))
         for _ in range(2):
             right = vector / np.linalg.norm(vector)
             vector = self._solve_unit(right)

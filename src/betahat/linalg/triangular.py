@@ -54,6 +54,11 @@ class Root(NamedTuple):
         return {k: (columns[null != 0], null[null != 0]) for k, null in vectors}
 
 
+def zero_columns(lengths: Array) -> Dependencies:
+    """Return the dependencies of the columns that have no length."""
+    return {int(k): (np.array([k]), np.ones(1)) for k in np.flatnonzero(lengths == 0)}
+
+
 def root_of_gram(gram: Array) -> Root | None:
     """Factor A^T A by Cholesky's method, or return None where that loses too many digits."""
     try:

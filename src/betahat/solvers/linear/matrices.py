@@ -10,7 +10,8 @@ import numpy as np
 
 from betahat.core.errors import ConvergenceError
 from betahat.core.values import Array
-from betahat.linalg.normal import Normal, factor
+from betahat.linalg.iterative import iterate_or_factor
+from betahat.linalg.normal import Normal
 from betahat.linalg.sparse import Sparse
 from betahat.solvers.linear.design import of_matrix
 from betahat.solvers.linear.solution import NO_WEIGHTS, Solved, checked
@@ -62,13 +63,13 @@ def _solve_sparse(matrix: Sparse, right: Array, weights: Array) -> Solved:
 
         return solve_wide(SparseRows(matrix), right, weights)
     weights = weights if weights.size else np.ones(height)
-    normal = factor(matrix.scaled_rows(np.sqrt(weights)))
+    normal = iterate_or_factor(matrix.scaled_rows(np.sqrt(weights)))
     found = [checked(solve_exactly(matrix, normal, b, weights)) for b in right]
     return Solved(
         coefficients=np.array([each.solution[0] for each in found]),
         residuals=np.array([each.residuals for each in found]),
         rank=width - len(normal.dependencies),
-        method="sparse factorisation",
+        method="sparse normal equations",
         spread=_SparseSpread(normal, width),
         dependencies=normal.dependencies,
     )

@@ -11,10 +11,11 @@ import numpy as np
 from betahat.core.values import Array
 from betahat.linalg.doubled import Doubled
 from betahat.linalg.graded import pseudo_inverse, rank_when_balanced
+from betahat.linalg.iterative import iterate_or_factor
 from betahat.linalg.normal import factor
 from betahat.linalg.refinement import Refined, refine
-from betahat.linalg.sparse import Sparse, sums
-from betahat.linalg.triangular import Dependencies, root_of_rows
+from betahat.linalg.sparse import Sparse, irregular, sums
+from betahat.linalg.triangular import Dependencies, root_of_gram, root_of_rows
 from betahat.solvers.linear.design import of_matrix
 from betahat.solvers.linear.passes import residuals_at
 from betahat.solvers.linear.solution import NO_WEIGHTS, Solved, checked
@@ -41,20 +42,26 @@ class _Rows(Protocol):
 
 
 class DenseRows:
+    """Keeps L^T as M B: with M the inverse of A A^T and B = A where that is safe, else M = I."""
+
     def __init__(self, matrix: Array) -> None:
-        self._design, count = of_matrix(matrix), len(matrix)
-        root = rank_when_balanced(matrix.T, root_of_rows([matrix.T], count))
-        kept = np.setdiff1d(np.arange(count), root.aliased)
-        self._transposed = np.zeros(matrix.shape)
-        self._transposed[kept] = pseudo_inverse(matrix[kept].T)[0]
+        matrix, count = matrix.copy(), len(matrix)  # errors are worked out later
+        self._design, self.lengths = of_matrix(matrix), np.abs(matrix).max(axis=0)
+        with np.errstate(all="ignore"):
+            root = root_of_gram(matrix @ matrix.T)
+        if root:
+            self._mixing, self._rows = root.inverse @ root.inverse.T, matrix
+        else:
+            root = rank_when_balanced(matrix.T, root_of_rows([matrix.T], count))
+            kept = np.setdiff1d(np.arange(count), root.aliased)
+            self._mixing, self._rows = np.eye(count)[:, kept], pseudo_inverse(matrix[kept].T)[0]
         self.dependencies = root.dependencies(np.arange(count))
-        self.lengths: Array = np.abs(matrix).max(axis=0)
 
     def lift(self, b: Array) -> Array:
-        return np.asarray(b @ self._transposed)
+        return np.asarray(b @ self._mixing @ self._rows)
 
     def lower(self, x: Array) -> Array:
-        return np.asarray(self._transposed @ x)
+        return np.asarray(self._mixing @ (self._rows @ x))
 
     def residuals(self, b: Array, x: Doubled) -> Array:
         return residuals_at(self._design, b, *x)
@@ -62,7 +69,7 @@ class DenseRows:
 
 class SparseRows:
     def __init__(self, matrix: Sparse) -> None:
-        self._matrix, self._normal = matrix, factor(matrix.transposed())
+        self._matrix, self._normal = matrix, iterate_or_factor(matrix.transposed())
         self.dependencies = self._normal.dependencies
         self.lengths = sums(matrix.columns, np.abs(matrix.values), matrix.shape[1])
 
@@ -89,7 +96,7 @@ class _Shortest:
             self._normal = factor(self._null.scaled_rows(np.sqrt(variances)))
         # What the data determine is recovered from A v, for a v with no special structure.
         size = len(rows.lengths)
-        self._probe = (2 + np.sin(np.arange(size) ** 2.0)) / np.where(rows.lengths, rows.lengths, 1)
+        self._probe = (2 + irregular(size)) / np.where(rows.lengths, rows.lengths, 1)
         image = rows.residuals(np.zeros(len(variances)), (-self._probe, np.zeros(size)))
         self._null_vector = self._probe - self.of(image).solution[0]
         self.undetermined = np.flatnonzero(np.abs(self._null_vector) > _LOST * self._probe)
