@@ -76,31 +76,39 @@ class Coding(NamedTuple):
     Attributes:
         columns: those of the fitted data, for which "." stands.
         memory: what the variables learned from the fitted data.
-        levels: by label, the levels of each factor that occur in the rows fitted.
+        levels: by label, the levels of each factor that occur in the rows fitted, and whether
+            they are ordered.
     """
 
     formula: str
     columns: tuple[str, ...]
     memory: dict[str, Any]
-    levels: dict[str, tuple[str, ...]]
+    levels: dict[str, tuple[tuple[str, ...], bool]]
 
     def apply(self, new: Any) -> tuple[Array, Array | None]:
         """Return the matrix and the offset for new data, with NaN in rows that lack a value."""
         terms = parse_terms(self.formula, tuple(self.columns))
-        table = as_table(_broadcast(new), (*names_in(self.formula), *self.columns))
+        table = as_table(broadcast(new), (*names_in(self.formula), *self.columns))
         frame = Frame(terms, Scope(table, self.memory))
         for i, value in frame.values.items():
             if isinstance(value, Factor):
                 label = terms.variables[i].label
-                frame.values[i] = with_known_levels(value, self.levels[label], label)
+                frame.values[i] = with_known_levels(value, self.levels[label][0], label)
         count = frame.scope.count if frame.values else len(table.factor(table.names[0]).codes)
         x = expand(frame, count).x
         for rows in frame.gaps().values():
             x[rows] = math.nan
         return x, frame.offset()
 
+    def references(self) -> list[str]:
+        """Say against what each factor's coefficients are measured."""
+        return [
+            f"{label}: polynomial in {' < '.join(levels)}" if ordered else f"{label} = {levels[0]}"
+            for label, (levels, ordered) in self.levels.items()
+        ]
 
-def _broadcast(new: Any) -> Any:
+
+def broadcast(new: Any) -> Any:
     """Let single values stand beside columns in a dict."""
     if not isinstance(new, Mapping):
         return new
@@ -115,13 +123,14 @@ def settle_levels(frame: Frame, formula: str, rows: Any) -> Coding:
     for i, value in frame.values.items():
         if isinstance(value, Factor):
             label = frame.terms.variables[i].label
-            levels[label] = LOGICAL if value.levels == LOGICAL else value.present(rows)
-            if len(levels[label]) < 2:
+            kept = LOGICAL if value.levels == LOGICAL else value.present(rows)
+            if len(kept) < 2:
                 raise InputError(
-                    f"{label} is {levels[label][0]!r} in every row that can be used, so it has no "
+                    f"{label} is {kept[0]!r} in every row that can be used, so it has no "
                     "effect to estimate. Take it out of the formula."
                 )
-            frame.values[i] = value.with_levels(levels[label])
+            frame.values[i] = value.with_levels(kept)
+            levels[label] = kept, value.ordered
     return Coding(formula, frame.scope.table.names, frame.scope.memory, levels)
 
 

@@ -100,8 +100,8 @@ class _Expander:
             case 0.0 | 1.0:
                 self.intercept = bool(node) != self._removing
                 return []
-            case Prefix("+" | "-" as operator, operand):
-                return self._combine(operator, [], operand)
+            case Prefix("+" | "-" as sign, operand):
+                return self._combine(sign, [], operand)
             case Chain(("+" | "-" | "*" | "/" | ":" | "%in%" | "^", *_) as operators, operands):
                 terms = self.expand(operands[0])
                 for operator, operand in zip(operators, operands[1:], strict=True):

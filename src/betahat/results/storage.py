@@ -27,13 +27,19 @@ _CLASSES = {
     "core.notes": "Note",
     "core.records": "Step",
     "core.values": "Layout Values",
+    "formulas.design": "Coding",
     "inference.estimate": "Description Estimate LostObjective Settled",
     "inference.linear.estimate": "LstsqEstimate",
+    "inference.regression.estimate": "RegressionEstimate",
+    "inference.regression.outcome": "Outcome",
     "inference.squares": "SumOfSquares",
     "models.linear": "MatrixModel PolynomialModel",
     "models.observations": "Observations",
     "models.parameters": "Parameters",
+    "models.regression": "Model Wording",
     "results.fit": "Fit",
+    "results.regression": "Regression",
+    "solvers.glm.problem": "Optimum Separation",
 }
 _HOMES = {name: f"betahat.{home}" for home, names in _CLASSES.items() for name in names.split()}
 _ARRAY_KINDS = {"f": float, "i": int, "u": int, "b": bool, "U": str}

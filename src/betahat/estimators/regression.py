@@ -1,0 +1,117 @@
+"""What `lm` and `glm` share: from the user's arguments to a `Regression`."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from betahat.core.errors import ConvergenceError, InputError
+from betahat.core.notes import warn
+from betahat.core.values import Array
+from betahat.inference.regression.estimate import RegressionEstimate
+from betahat.inference.regression.notes import regression_notes
+from betahat.inference.regression.outcome import Outcome
+from betahat.inference.regression.sandwich import chosen_kind, sandwich
+from betahat.models.families import POISSON, negative_binomial
+from betahat.models.laws import law_for
+from betahat.models.regression import Model
+from betahat.models.tabulation import Options, Tabulated, of_formula, of_matrix
+from betahat.results.regression import Regression
+from betahat.solvers.glm.firth import Penalised
+from betahat.solvers.glm.fitting import solve
+from betahat.solvers.glm.problem import Optimum
+
+
+def regress(
+    verb: str, model: Any, data: Any, options: Options, robust: Any, *, firth: bool = False
+) -> Regression:
+    """Fit a formula to a table, or a matrix to a response."""
+    kind = chosen_kind(robust, verb, clustered=options.cluster is not None)
+    given = (of_formula if isinstance(model, str) else of_matrix)(model, data, options)
+    optimum, theta = _optimise(given.model, firth=firth)
+    outcome = Outcome(
+        verb, given.model, optimum, given.observations.nobs - optimum.rank, firth, theta
+    )
+    fit = Regression(_estimate(given, outcome, "" if optimum.failure else kind))
+    if optimum.failure:
+        raise ConvergenceError(_explanation(given.model, optimum), fit)
+    warn(fit.notes)
+    return fit
+
+
+def _optimise(model: Model, *, firth: bool) -> tuple[Optimum, tuple[float, float] | None]:
+    problem = model.problem(firth=firth)
+    if firth:
+        family, bounded = model.family, any(map(math.isfinite, problem.law.etas))
+        if bounded or family.name not in ("binomial", "poisson") or not model.layout.size:
+            raise InputError(
+                "firth=True is for the binomial family with the logit, probit, cloglog or cauchit "
+                "link, and for the poisson family with the log link."
+            )
+        optimum = Penalised(problem).solve()
+        optimum.pearson = model.problem().totals(problem.eta(optimum.coefficients))[1]
+        return optimum, None
+    if not math.isnan(problem.law.theta):
+        return solve(problem), None
+    from betahat.solvers.glm.theta import solve_with_theta  # which imports scipy.special
+
+    optimum, theta, error = solve_with_theta(
+        problem, problem._replace(law=law_for(POISSON, model.link))
+    )
+    model.family = negative_binomial(theta) if theta < math.inf else POISSON
+    return optimum, (theta, error)
+
+
+def _estimate(given: Tabulated, outcome: Outcome, kind: str) -> RegressionEstimate:
+    optimum, params = outcome.optimum, outcome.params()
+    root, robust = optimum.root, ""
+    if kind:
+        root, robust = sandwich(outcome, kind, given.clusters)
+        root = root / (math.sqrt(outcome.dispersion()) or 1)
+    errors = np.hypot.reduce(root, axis=1) if root.size else np.zeros(len(root))
+    if optimum.dependencies or optimum.separation:
+        errors = np.where(np.isfinite(params), errors, abs(params))
+    linear = optimum.residuals is not None
+    return RegressionEstimate(
+        given.model.layout,
+        params,
+        errors,
+        partial(_covariance, root, errors),
+        optimum.deviance,
+        optimum.rank,
+        given.observations,
+        outcome.means,
+        outcome.describe,
+        None,
+        "compiled",
+        "least squares"
+        if linear
+        else "Firth's penalised likelihood"
+        if outcome.firth
+        else "Newton",
+        optimum.passes,
+        notes=(*given.observations.notes, *regression_notes(outcome, given.labels)),
+        converged=not optimum.failure,
+        outcome=outcome,
+        root=root,
+        robust=robust,
+        null=outcome.null,
+        likelihood=outcome.loglik,
+    )
+
+
+def _covariance(root: Array, errors: Array) -> Array:
+    matrix, unknown = root @ root.T, np.flatnonzero(~np.isfinite(errors))
+    matrix[unknown] = matrix[:, unknown] = math.nan
+    matrix[unknown, unknown] = errors[unknown]
+    return matrix
+
+
+def _explanation(model: Model, optimum: Optimum) -> str:
+    return (
+        f"No maximum was found for the {model.family.name} family with the {model.link.name} link: "
+        f"{optimum.failure}. The link may not suit these data, so try another."
+    )

@@ -1,0 +1,1 @@
+"""What follows from the fit of a linear or generalised linear model."""

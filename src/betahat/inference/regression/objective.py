@@ -1,0 +1,98 @@
+"""The deviance as something to profile, to resample and to sample from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from betahat.core.errors import InputError
+from betahat.core.values import Array
+from betahat.inference.regression.outcome import Outcome
+from betahat.models.parameters import Parameters
+from betahat.solvers.glm.firth import Penalised
+from betahat.solvers.glm.fitting import solve
+from betahat.solvers.glm.problem import Problem
+from betahat.solvers.glm.separation import separated_rows, signs_of
+
+
+class Deviance:
+    """As in R, theta stays at its estimate. Firth's fits are profiled with their penalty."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+        self._held: tuple[int, Problem, Any, bool] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Deviance, (self._outcome,)
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(self._outcome.model.layout, self._outcome.origin())
+
+    @cached_property
+    def _penalised(self) -> tuple[Penalised, float]:
+        penalised = Penalised(self._outcome.model.problem(firth=True))
+        return penalised, penalised.at(self._outcome.optimum.coefficients).cost
+
+    def rise(self, j: int, point: Array) -> tuple[float, Array]:
+        model, best = self._outcome.model, self._outcome.optimum
+        if self._outcome.firth:
+            penalised, least = self._penalised
+            reached, steps = penalised.minimise(point, j)
+            return reached.cost - least if steps else math.nan, reached.coefficients
+        rest, others, idle = self._without(j)
+        if idle:
+            return 0.0, point
+        offset = model.x[:, j] * point[j] + (model.offset if model.offset.size else 0)
+        found = solve(rest._replace(offset=offset), None if best.separation else point[others])
+        point[others] = found.coefficients
+        return math.nan if found.failure else found.deviance - best.deviance, point
+
+    def _without(self, j: int) -> tuple[Problem, Any, bool]:
+        """Return the problem of the other columns, their places, and whether column j is idle.
+
+        It is idle if the others separate all the rows that it touches, so any value fits as well.
+        """
+        if self._held is None or self._held[0] != j:
+            problem, best = self._outcome.model.problem(), self._outcome.optimum
+            others = np.delete(np.arange(problem.x.shape[1]), [j, *best.dependencies])
+            rest, idle = problem._replace(x=problem.x[:, others]), False
+            if best.separation and best.separation.null[j].any() and others.size:
+                idle = bool(separated_rows(rest, signs_of(rest))[best.separation.rows].all())
+            self._held = j, rest, others, idle
+        return self._held[1:]
+
+    def resample(self, estimate: Any, generator: np.random.Generator) -> Iterator[Array]:
+        """Yield the estimates for rows drawn with replacement."""
+        outcome = self._outcome
+        if "cluster" in estimate.robust:
+            raise InputError("The bootstrap draws single rows, so it does not suit clustered data.")
+        problem, used = outcome.model.problem(firth=outcome.firth), outcome.model.used()
+        while True:
+            weights = problem.prior() * generator.multinomial(used.sum(), used / used.sum())
+            drawn = problem._replace(weights=weights)
+            found = Penalised(drawn).solve() if outcome.firth else solve(drawn)
+            values = replace(outcome, optimum=found).params()
+            values[list(outcome.optimum.dependencies)] = 0
+            yield values * math.nan if found.failure else values
+
+    def log_likelihood(self, arguments: Sequence[Any], noise: Any) -> Any:
+        """Return log L but for a constant.
+
+        With an unknown dispersion this is the extended quasi-likelihood (Nelder and Pregibon,
+        1987), which is exact for the Gaussian and inverse Gaussian families.
+        """
+        model, used = self._outcome.model, self._outcome.model.used()
+        eta: Any = model.offset[used] if model.offset.size else 0.0
+        for column, coefficient in zip(model.x.T, arguments, strict=True):
+            eta = eta + column[used] * coefficient
+        low, high = sorted(model.problem().law.etas)
+        rows = model.family.deviance_at(model.y[used], eta, model.link)
+        rows = np.where((eta > low) & (eta < high), rows, math.inf)
+        deviance = np.sum(rows * model.weights[used] if model.weights.size else rows)
+        return -deviance / (2 * noise**2) - int(used.sum()) * np.log(noise)

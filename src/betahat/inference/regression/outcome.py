@@ -1,0 +1,157 @@
+"""A fitted model, and what it gives for each row."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.errors import InputError
+from betahat.core.notes import listing
+from betahat.core.values import Array
+from betahat.inference.estimate import Description
+from betahat.models.families import Sample
+from betahat.models.observations import Mask
+from betahat.models.regression import Model
+from betahat.solvers.glm.fitting import solve
+from betahat.solvers.glm.problem import Optimum, Problem, panels_of
+from betahat.solvers.glm.separation import signs_of
+from betahat.solvers.glm.sweeps import DEVIANCE, EXPECTED, PEARSON, SLOPE
+
+RESIDUALS = ("deviance", "pearson", "working", "response")
+
+#: With eta this far out, a separated row adds nothing to the deviance that a profile could see.
+_FAR = 40.0
+
+
+@dataclass(slots=True)
+class Outcome:
+    """Arrays for the rows have NaN in those that lack a value.
+
+    Attributes:
+        verb: "lm" or "glm".
+        theta: its estimate and standard error, if it was estimated.
+    """
+
+    verb: str
+    model: Model
+    optimum: Optimum
+    dof: int
+    firth: bool
+    theta: tuple[float, float] | None
+
+    def params(self) -> Array:
+        """Return the coefficients, with NaN for aliased ones and infinity for separated ones."""
+        values, separation = self.optimum.coefficients.copy(), self.optimum.separation
+        if separation:
+            endless = separation.null.any(axis=1)
+            values[endless] = np.copysign(math.inf, separation.direction[endless])
+        if self.optimum.dependencies:
+            values[list(self.optimum.dependencies)] = math.nan
+        return values
+
+    def origin(self) -> Array:
+        """Return finite coefficients that fit as well as the estimates do."""
+        coefficients, separation = self.optimum.coefficients, self.optimum.separation
+        if not separation:
+            return coefficients.copy()
+        problem, rows = self.model.problem(), separation.rows
+        reached = (signs_of(problem) * problem.eta(coefficients))[rows]
+        speeds = abs(problem.x[rows] @ separation.direction)
+        return np.asarray(coefficients + separation.direction * ((_FAR - reached) / speeds).max())
+
+    def dispersion(self) -> float:
+        if self.model.family.known_dispersion:
+            return 1.0
+        return self.optimum.pearson / self.dof if self.dof > 0 else math.nan
+
+    def eta(self) -> Array:
+        model, optimum = self.model, self.optimum
+        model.check()
+        eta = model.x @ optimum.coefficients + (model.offset if model.offset.size else 0)
+        if optimum.separation:
+            moves = moved_by(model.x, optimum.separation.direction[:, None]) & ~model.used()
+            rows = optimum.separation.rows | moves
+            eta[rows] = np.copysign(math.inf, model.x[rows] @ optimum.separation.direction)
+        return self._blanked(eta)
+
+    def means(self) -> Array:
+        with np.errstate(all="ignore"):
+            return np.array(self.model.link.inverse(self.eta()), float)
+
+    def table(self) -> Array:
+        """Return the law's outputs at a prior weight of 1. Separated rows get their limits."""
+        eta = np.clip(self.eta(), -1e300, 1e300)
+        return self.model.problem().law.table(eta, self.model.y)
+
+    def residuals(self, kind: str) -> Array:
+        """Return residuals of one of R's four kinds."""
+        if kind not in RESIDUALS:
+            raise InputError(f"kind is {kind!r}, but the residuals are {listing(RESIDUALS)}.")
+        plain, problem = self.model.y - self.means(), self.model.problem()
+        if self.optimum.residuals is not None:  # which have every digit
+            plain = np.where(self.model.used(), self.optimum.residuals, plain)
+        if kind == "response" or problem.law.linear:
+            return plain if kind in ("response", "working") else plain * np.sqrt(problem.prior())
+        table = self.table()
+        with np.errstate(all="ignore"):
+            if kind == "working":
+                return np.asarray(plain / table[SLOPE])
+            squares = problem.weighted(table[DEVIANCE if kind == "deviance" else PEARSON])
+            return np.asarray(np.sign(plain) * np.sqrt(np.maximum(squares, 0)))
+
+    def leverage(self) -> Array:
+        """Return the diagonal of the hat matrix of the last weighted least-squares problem."""
+        weights = self.model.problem().weighted(self.table()[EXPECTED])
+        leverage = weights * np.square(lengths(self.model.x, self.optimum.root))
+        return self._blanked(np.where(leverage > 1 - 1e-12, 1, leverage))
+
+    def cooks_distance(self) -> Array:
+        leverage = self.leverage()
+        with np.errstate(all="ignore"):
+            distance = np.square(self.residuals("pearson") / (1 - leverage)) * leverage
+            scale = self.dispersion() * self.optimum.rank
+            return np.where(leverage == 1, math.nan, distance / scale)
+
+    def loglik(self) -> float:
+        model, used = self.model, self.model.used()
+        weights = model.weights[used] if model.weights.size else np.ones(len(used))
+        trials = model.trials[used] if model.trials.size else model.trials
+        rows = Sample(model.y[used], self.means()[used], weights, trials, self.optimum.deviance)
+        with np.errstate(all="ignore"):
+            return model.family.loglik(rows)
+
+    def null(self) -> tuple[float, int]:
+        """Return the deviance and the degrees of freedom with only the intercept and the offset."""
+        self.model.check()
+        columns = self.model.constant_columns()[:1]
+        return deviance_of(self.model.problem(), columns)[0], self.dof + self.optimum.rank - len(
+            columns
+        )
+
+    def describe(self) -> Description:
+        wording = self.model.wording
+        title = "Linear model" if self.verb == "lm" else "Generalised linear model"
+        return Description(title, wording.formula, wording.response, scatter=wording.weights)
+
+    def _blanked(self, values: Array) -> Array:
+        if self.model.missing.size:
+            values[self.model.missing] = math.nan
+        return values
+
+
+def deviance_of(problem: Problem, columns: slice | list[int]) -> tuple[float, int]:
+    """Return the deviance and the rank of the fit of some columns, or NaN if there is no fit."""
+    optimum = solve(problem._replace(x=problem.x[:, columns]))
+    return math.nan if optimum.failure else optimum.deviance, optimum.rank
+
+
+def lengths(x: Array, root: Array) -> Array:
+    """Return the length of each row of x @ root."""
+    return np.concatenate([[], *(np.linalg.norm(part @ root, axis=1) for _, part in panels_of(x))])
+
+
+def moved_by(x: Array, directions: Array) -> Mask:
+    """Say which rows' eta changes, beyond rounding, along any of these columns of coefficients."""
+    return np.asarray((abs(x @ directions) > 1e-7 * (abs(x) @ abs(directions))).any(axis=1))

@@ -1,0 +1,111 @@
+"""Predictions on the scale of the link or of the response, with their errors and bands."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from betahat.core.errors import InputError
+from betahat.core.notes import Note, warn
+from betahat.core.values import Array
+from betahat.data.table import as_table
+from betahat.formulas.design import broadcast
+from betahat.inference.bands import _scatter as scatter_of_new
+from betahat.inference.regression.estimate import RegressionEstimate
+from betahat.inference.regression.outcome import lengths, moved_by
+from betahat.inference.wald import quantile
+from betahat.models.families import GAUSSIAN
+from betahat.models.formula import column_named
+from betahat.models.snapshot import floats
+from betahat.solvers.glm.sweeps import SLOPE
+
+
+class Prediction(NamedTuple):
+    """The linear predictor at some rows, and the estimate that gave it."""
+
+    estimate: RegressionEstimate
+    x: Array
+    eta: Array
+
+    def values(self, scale: str) -> Array:
+        return self.eta if scale == "link" else self._means(self.eta)
+
+    def errors(self, scale: str) -> Array:
+        """Return standard errors, which are infinite where the data do not determine a value."""
+        outcome = self.estimate.outcome
+        errors = lengths(self.x, self.estimate.root) * self.estimate.noise_level()
+        if scale == "response":
+            errors *= abs(outcome.model.problem().law.table(self.eta, self.eta)[SLOPE])
+        errors[np.isinf(self.eta) | _arbitrary(self.estimate, self.x)] = math.inf
+        return np.where(np.isnan(self.eta), math.nan, errors)
+
+    def confidence(self, scale: str, level: float) -> tuple[Array, Array]:
+        """Return a band that is symmetric on the scale of the link, and so stays in range."""
+        reach = quantile(self.estimate, level) * self.errors("link")
+        centre = np.where(np.isinf(reach), 0, self.eta)
+        low, high = centre - reach, centre + reach
+        if scale == "link":
+            return low, high
+        law = self.estimate.outcome.model.problem().law
+        least, greatest = sorted(law.etas)
+        if not law.unit and np.isinf(self._means(np.zeros(1))).all():  # the link has a pole at 0
+            least, greatest = np.where(centre < 0, [[-math.inf], [-0.0]], [[0.0], [math.inf]])
+        ends = [self._means(np.clip(end, least, greatest)) for end in (low, high)]
+        return np.minimum(*ends), np.maximum(*ends)
+
+    def spread(self, scale: str, level: float, new: Any, weights: Any) -> tuple[Array, Array]:
+        """Return the band for new observations."""
+        if self.estimate.outcome.model.family is not GAUSSIAN or scale == "link":
+            raise InputError(
+                "A prediction interval is for the response of a Gaussian model. For the mean of "
+                'any other, use interval="confidence".'
+            )
+        values = self.values(scale)
+        noise = scatter_of_new(self.estimate, new, values.shape, None, weights)
+        reach = quantile(self.estimate, level) * np.hypot(self.errors(scale), noise)
+        return values - reach, values + reach
+
+    def _means(self, eta: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.array(self.estimate.outcome.model.link.inverse(eta), float)
+
+
+def predict_at(estimate: RegressionEstimate, new: Any, offset: Any) -> Prediction:
+    """Predict at new data, or at the rows that were fitted."""
+    model, optimum = estimate.outcome.model, estimate.outcome.optimum
+    if new is None and offset is None:
+        return Prediction(estimate, model.x, estimate.outcome.eta())
+    if new is None:
+        raise InputError("offset is that of new data, so give those too.")
+    x, own = model.new_rows(new)
+    if offset is None and model.extra_offset:
+        if not model.wording.offset:
+            raise InputError("This fit was given an offset, so give offset= for the new rows too.")
+        offset = model.wording.offset
+    if isinstance(offset, str):
+        offset = column_named(as_table(broadcast(new), (offset,)), offset)
+    extra = floats(0.0 if offset is None else offset, "offset")
+    if extra.shape not in ((), (1,), (len(x),)):
+        raise InputError(f"offset has shape {extra.shape}, but there are {len(x):,} new rows.")
+    with np.errstate(all="ignore"):
+        eta = x @ optimum.coefficients + extra + (0 if own is None else own)
+        if separation := optimum.separation:
+            endless = moved_by(x, separation.null)
+            eta[endless] += np.copysign(math.inf, x[endless] @ separation.direction)
+    if count := _arbitrary(estimate, x).sum():
+        message = (
+            f"{count:,} of the new rows break the relation that made columns aliased, so the data "
+            "do not determine their predictions."
+        )
+        warn([Note("undetermined", (), message, True)])
+    return Prediction(estimate, x, eta)
+
+
+def _arbitrary(estimate: RegressionEstimate, x: Array) -> Any:
+    """Say which rows' predictions depend on which of the aliased columns were left out."""
+    found = np.zeros(len(x), bool)
+    for columns, null in estimate.outcome.optimum.dependencies.values():
+        found |= moved_by(x[:, columns], null[:, None])
+    return found

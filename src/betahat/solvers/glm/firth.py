@@ -1,0 +1,86 @@
+"""Firth's (1993) estimates, which maximise the likelihood times the root determinant of its
+information. They are finite even under separation (Kosmidis and Firth, 2021).
+
+With leverages h and working weights w, the penalty adds h (log w)'/2 to each row's score. The steps
+are Newton's with h held as it is, which overstates the curvature and so seldom overshoots.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.values import Array
+from betahat.linalg.triangular import invert_upper
+from betahat.solvers.glm.problem import Optimum, Problem
+from betahat.solvers.glm.sweeps import DEVIANCE, EXPECTED, MEAN, OBSERVED, SCORE, SLOPE
+
+_MOST_STEPS, _HALVINGS = 5000, 60
+
+
+class _Point(NamedTuple):
+    cost: float
+    coefficients: Array
+    root: Array
+    scores: Array
+    curvatures: Array
+
+
+class Penalised:
+    """A problem whose law gives the derivatives of log w in place of the mean and its slope."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._plain = problem, problem.plain_root()
+        self._z = problem.x @ self._plain.inverse
+
+    def solve(self) -> Optimum:
+        """Return the estimates, with their deviance unpenalised."""
+        problem, basis = self._problem, self._plain.inverse
+        target = problem.law.anchor(problem.y, problem.weights) - problem.eta(np.zeros(len(basis)))
+        point, steps = self.minimise(basis @ (np.where(problem.prior() > 0, target, 0) @ self._z))
+        failure = "" if steps else "the penalised likelihood did not settle"
+        totals = problem.totals(problem.eta(point.coefficients))
+        dependencies = self._plain.dependencies(np.arange(len(basis)))
+        return Optimum(
+            point.coefficients, basis @ point.root, *totals, steps, failure, dependencies
+        )
+
+    def minimise(self, start: Array, held: int | None = None) -> tuple[_Point, int]:
+        """Return the best point with one coefficient held, and the steps taken, or 0 on failure."""
+        basis, z, point = self._plain.inverse, self._z, self.at(start)
+        if held is not None:
+            free = np.linalg.svd(basis[held, None])[2][1:].T
+            basis, z = basis @ free, z @ free
+            basis[held] = 0
+        for steps in range(1, _MOST_STEPS if point.cost < math.inf else 0):
+            step = np.linalg.solve(z.T @ (z * point.curvatures[:, None]), point.scores @ z)
+            if abs(z @ step).max() <= 1e-10:
+                return point, steps
+            for _ in range(_HALVINGS):
+                trial = self.at(point.coefficients + basis @ step)
+                if trial.cost <= point.cost + 1e-13 * (abs(point.cost) + len(z)):
+                    break
+                step /= 2
+            else:
+                break
+            point = trial
+        return point, 0
+
+    def at(self, coefficients: Array) -> _Point:
+        """Return the penalised deviance at a point, and what a step from there needs."""
+        problem, z = self._problem, self._z
+        table = problem.law.table(problem.eta(coefficients), problem.y)
+        weights, deviance = problem.weighted(table[EXPECTED]), problem.weighted(table[DEVIANCE])
+        try:
+            upper = np.linalg.cholesky(z.T @ (z * weights[:, None])).T
+        except np.linalg.LinAlgError:
+            return _Point(math.inf, coefficients, np.eye(z.shape[1]), weights, weights)
+        root = invert_upper(np.asarray(upper, float))
+        halves = weights * np.square(z @ root).sum(axis=1) / 2
+        scores = problem.weighted(table[SCORE]) + halves * table[MEAN]
+        curvatures = np.fmax(problem.weighted(table[OBSERVED]), weights)
+        curvatures -= halves * np.fmin(table[SLOPE], 0)
+        cost = float(deviance.sum() - 2 * np.log(upper.diagonal()).sum())
+        return _Point(cost, coefficients, root, scores, curvatures)

@@ -1,0 +1,128 @@
+"""The maximum of a generalised linear model's likelihood, wherever it lies."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from betahat.core.values import Array
+from betahat.linalg.sparse import Index
+from betahat.solvers.glm import separation
+from betahat.solvers.glm.newton import Stop
+from betahat.solvers.glm.problem import EMPTY, Optimum, Problem
+from betahat.solvers.glm.search import Search
+from betahat.solvers.glm.sweeps import MEAN
+from betahat.solvers.linear.basis import Basis
+from betahat.solvers.linear.design import of_matrix
+from betahat.solvers.linear.matrices import solve_dense
+from betahat.solvers.linear.tall import solve_quickly
+
+#: Steps before separation is looked for, and in all.
+_USUAL_STEPS, _MOST_STEPS = 25, 1000
+#: A large problem starts from the fit to every so-manyth row. A prime suits data in regular groups.
+_THINNING = 13
+_ROWS_FOR_EACH_COLUMN = 150
+
+
+def solve(problem: Problem, start: Array | None = None) -> Optimum:
+    """Return the optimum: a finite one, one at an edge, or a limit. Or say why there is none."""
+    if not problem.x.shape[1]:
+        return _without_columns(problem)
+    if problem.law.linear:
+        return _least_squares(problem)
+    search = Search(problem)
+    search.begin(_thinned_start(problem) if start is None else start, _USUAL_STEPS)
+    if search.stop not in (Stop.CONVERGED, Stop.INVALID):
+        if (limit := _separated(problem, search)) is not None:
+            return limit
+        if start is not None:
+            return solve(problem)
+    return _concluded(search)
+
+
+def _concluded(search: Search) -> Optimum:
+    search.reach_edges(_MOST_STEPS)
+    if search.stop == Stop.OUT_OF_STEPS:
+        search.iterate(_MOST_STEPS)
+    return search.optimum()
+
+
+def _thinned_start(problem: Problem) -> Array | None:
+    count, width = problem.x.shape
+    if count < _THINNING * _ROWS_FOR_EACH_COLUMN * width:
+        return None
+    x, y, weights, offset = (part[::_THINNING].copy("K") for part in problem[:4])
+    sample = Problem(x, y, weights, offset, problem.law)
+    if weights.size and not weights.any():
+        return None
+    search = Search(sample)
+    search.begin(_thinned_start(sample), _USUAL_STEPS // 2)
+    return search.coefficients if search.stop == Stop.CONVERGED else None
+
+
+def _separated(problem: Problem, search: Search) -> Optimum | None:
+    """Return the limit that the search was heading for, if the data are separated."""
+    signs = separation.signs_of(problem)
+    if not signs.any():
+        return None
+    means = problem.law.table(problem.eta(search.coefficients), problem.y)[MEAN]
+    # To look only among the rows that are all but fitted is far quicker, and nearly always enough.
+    likely = signs * (abs(np.clip(problem.y, *problem.law.means) - means) < 0.01)
+    for candidates in (likely, signs):
+        rows = separation.separated_rows(problem, candidates)
+        found = separation.describe(problem, rows, search.coefficients) if rows.any() else None
+        if found is None:
+            continue
+        rest = _fit_rest(problem._replace(weights=np.where(rows, 0, problem.prior())))
+        if not rest.failure:
+            whole = problem.plain_root()
+            rest.dependencies = whole.dependencies(np.arange(problem.x.shape[1]))
+            rest.separation, rest.passes = found, rest.passes + search.passes
+            limit = np.where(rows, signs * 1e300, problem.eta(rest.coefficients))
+            rest.deviance, rest.pearson = problem.totals(limit)
+            return rest
+    return None
+
+
+def _fit_rest(problem: Problem) -> Optimum:
+    width = problem.x.shape[1]
+    if not problem.weights.any():
+        return Optimum(np.zeros(width), np.zeros((width, 0)), 0.0, 0.0, 0)
+    search = Search(problem)
+    search.begin(None, _USUAL_STEPS)
+    return _concluded(search)
+
+
+def _without_columns(problem: Problem) -> Optimum:
+    deviance, pearson = problem.totals(problem.eta(EMPTY))
+    failure = "" if deviance < math.inf else "the offset gives means that the family does not allow"
+    return Optimum(EMPTY, np.empty((0, 0)), deviance, pearson, 1, failure)
+
+
+def _least_squares(problem: Problem) -> Optimum:
+    x, y, weights, offset, _ = problem
+    right = y - offset if offset.size else y
+    right = (np.where(weights > 0, right, 0) if weights.size else right)[None]
+    width, dependencies = x.shape[1], {}
+    kept: slice | Index = slice(None)
+    solved = solve_quickly(of_matrix(x), right, weights)
+    if solved is None or solved.method != "Cholesky":
+        dependencies = problem.plain_root().dependencies(np.arange(width))
+        if len(dependencies) == width:
+            totals = problem.totals(problem.eta(np.zeros(width)))
+            return Optimum(np.zeros(width), np.zeros((width, 0)), *totals, 1, "", dependencies)
+        if dependencies:
+            kept = np.delete(np.arange(width), list(dependencies))
+        if dependencies or solved is None:
+            solved = solve_dense(x[:, kept], right, weights)
+        places = np.arange(width)[kept]
+        dependencies |= {
+            int(places[k]): (places[j], v) for k, (j, v) in solved.dependencies.items()
+        }
+    assert isinstance(solved.spread, Basis)
+    coefficients, root = np.zeros(width), np.zeros((width, solved.rank))
+    coefficients[kept], root[kept] = solved.coefficients[0], solved.spread.user_root()
+    residuals = solved.residuals[0]
+    deviance = float(problem.weighted(residuals) @ residuals)
+    return Optimum(coefficients, root, deviance, deviance, 1, "", dependencies, residuals=residuals)

@@ -1,0 +1,157 @@
+"""A generalised linear model as the solvers see it, and what they return."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.values import Array
+from betahat.linalg.sparse import PANEL_SIZE, Mask
+from betahat.linalg.triangular import Dependencies, Root, root_of_rows
+from betahat.solvers.glm.sweeps import DEVIANCE, PEARSON, tabulate
+
+EMPTY = np.empty(0)
+
+#: A column is aliased if earlier ones leave less than this of it. It is the limit in R's glm.
+_ALIASED = 1e-11
+
+
+class Law(NamedTuple):
+    """A family with its link.
+
+    Attributes:
+        code: the addresses of `prepare` and `rows`, and the cells of scratch that they need.
+        owner: keeps that code alive.
+        unit: the natural size of a change in eta, or 0 if it is that of eta itself.
+        means, etas: the least and greatest means, and the values of eta that give them.
+        anchor: turns responses and their weights into values of eta that would nearly fit them.
+        linear: whether this is least squares.
+    """
+
+    code: tuple[int, int, int]
+    owner: object
+    theta: float
+    canonical: bool
+    unit: float
+    means: tuple[float, float]
+    etas: tuple[float, float]
+    anchor: Callable[[Array, Array], Array]
+    linear: bool
+
+    def table(self, eta: Array, y: Array) -> Array:
+        """Return the outputs that `sweeps` lists, at a prior weight of 1."""
+        return tabulate(*self.code, self.theta, eta, y)
+
+
+class Problem(NamedTuple):
+    """Every entry of `x` and `offset` is finite. A row of no weight is left out, whatever its y.
+
+    `weights` and `offset` may be empty.
+    """
+
+    x: Array
+    y: Array
+    weights: Array
+    offset: Array
+    law: Law
+
+    def prior(self) -> Array:
+        return self.weights if self.weights.size else np.ones(len(self.y))
+
+    def eta(self, coefficients: Array) -> Array:
+        product = self.x @ coefficients
+        return product + self.offset if self.offset.size else product
+
+    def weighted(self, values: Array) -> Array:
+        """Return values for each row times its weight, and zero where that is zero."""
+        if not self.weights.size:
+            return values
+        return np.where(self.weights > 0, values, 0) * self.weights
+
+    def totals(self, eta: Array) -> tuple[float, float]:
+        """Return the deviance and Pearson's statistic."""
+        table = self.law.table(eta, self.y)
+        return float(self.weighted(table[DEVIANCE]).sum()), float(
+            self.weighted(table[PEARSON]).sum()
+        )
+
+    def extremes(self, *, reachable: bool) -> Array:
+        """Return -1 for rows that want the least mean, 1 for the greatest, and 0 for the others.
+
+        A mean is `reachable` if a finite eta gives it.
+        """
+        (low, high), sides = self.law.means, np.zeros(len(self.y))
+        if math.isfinite(self.law.etas[0]) == reachable:
+            sides[self.y <= low] = -1
+        if math.isfinite(self.law.etas[1]) == reachable:
+            sides[self.y >= high] = 1
+        return np.where(self.weights > 0, sides, 0) if self.weights.size else sides
+
+    def plain_root(self) -> Root:
+        """Factor the rows of X that are in use, without their weights."""
+        return self.root(self.prior() > 0)
+
+    def root(self, weights: Array | Mask, basis: Array | None = None) -> Root:
+        """Factor X, or X times a basis, with these weights on its rows."""
+        width = (self.x if basis is None else basis).shape[1]
+        panels = (
+            (part if basis is None else part @ basis) * np.sqrt(weights[rows, None], dtype=float)
+            for rows, part in panels_of(self.x)
+        )
+        return root_of_rows(panels, width, _ALIASED)
+
+
+def panels_of(x: Array) -> Iterator[tuple[slice, Array]]:
+    """Yield runs of rows that are few enough for their products to need little memory."""
+    height = max(PANEL_SIZE // max(x.shape[1], 1), 4 * x.shape[1])
+    for first in range(0, len(x), height):
+        yield slice(first, first + height), x[first : first + height]
+
+
+class Separation(NamedTuple):
+    """How the likelihood rises without limit.
+
+    Attributes:
+        rows: those that are fitted perfectly in the limit.
+        direction: of the coefficients. It moves all of those rows, and no other.
+        null: has a column for each way in which the other rows leave the coefficients free.
+        causes: marks a few columns that are enough to separate the rows.
+    """
+
+    rows: Mask
+    direction: Array
+    null: Array
+    causes: Mask
+
+
+@dataclass(slots=True)
+class Optimum:
+    """The best point found.
+
+    Attributes:
+        coefficients: all finite. Aliased ones are zero, and with `separation` they are one of the
+            best fits to the other rows.
+        root: W, with W W^T the covariance at a dispersion of 1.
+        failure: why this is not the optimum, if it is not.
+        at_edge: the rows whose means are at a limit that finite coefficients reach.
+        residuals: exact ones, from least squares.
+    """
+
+    coefficients: Array
+    root: Array
+    deviance: float
+    pearson: float
+    passes: int
+    failure: str = ""
+    dependencies: Dependencies = field(default_factory=dict)
+    separation: Separation | None = None
+    at_edge: Mask | None = None
+    residuals: Array | None = None
+
+    @property
+    def rank(self) -> int:
+        return len(self.coefficients) - len(self.dependencies)
