@@ -126,6 +126,10 @@ def test_each_response_is_as_if_fitted_alone(store, case):
     assert_allclose(fit.cov[1::3, 1::3], alone[1].cov)
     assert_allclose(np.array(fit.confint()["p2"])[:, 1], alone[1].confint()["p2"])
     assert_allclose(fit.predict(matrix[:2]), fit.fitted[:2])
+    band = np.array(fit.predict(None, "prediction"))[:, :, 2]
+    assert_allclose(
+        band, alone[2].predict(None, "prediction"), rtol=1e-2 if case == "missing" else 1e-9
+    )
     assert "p3[2]" in fit.summary()
 
 
@@ -150,6 +154,7 @@ def test_dependent_columns_are_named(store, rows):
         expected[kept] = getattr(reduced, name)
         assert_allclose(getattr(fit, name), expected)
     assert fit.dof == reduced.dof
+    assert_allclose(fit.derive("2*p7").stderr, 2 * reduced.stderr["p4"])
     assert_allclose(fit.predict(matrix[:3]), reduced.fitted[:3])
 
 
@@ -270,6 +275,12 @@ def test_the_likelihood_away_from_the_estimates(store):
     objective, point = bh.lstsq(store(matrix), b, sigma=2)._estimate.objective, [1.0, 2, 3, 4]
     expected = stats.norm.logpdf(b, matrix @ point, 2).sum()
     assert objective.log_likelihood(point, 1.0) == pytest.approx(expected)
+
+
+def test_the_bootstrap_agrees_with_students_t():
+    fit = bh.lstsq(*problem(rows=200))
+    resampled = fit.confint(method="bootstrap")["p1"]
+    assert_allclose(resampled, fit.confint()["p1"], atol=0.4 * fit.stderr["p1"])
 
 
 def test_a_sum_that_was_saved_with_fifteen_digits_is_dependent():

@@ -118,6 +118,13 @@ def test_bands_far_from_zero_survive_saving(tmp_path):
     )
 
 
+def test_the_vertex_of_a_parabola_far_from_zero():
+    t = np.arange(20.0)
+    y = (t - 8) ** 2 + np.cos(t)
+    near, far = (bh.polyfit(t + offset, y, 2).derive("-c1/(2*c2)") for offset in (0, 2460000))
+    assert_allclose([far.value - 2460000, far.stderr], [near.value, near.stderr], rtol=1e-5)
+
+
 def test_predictions_take_the_shape_of_x():
     fit = bh.polyfit([0, 1, 2, 3], [[1, 0], [3, 1], [5, 2], [7, 3]], 1)
     assert fit.predict(10).tolist() == [21, 10]

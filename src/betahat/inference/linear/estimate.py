@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -155,6 +155,14 @@ class Paraboloid:
         best, error = self.estimate.params, self.estimate.unit_errors[j]
         distance = (point[j] - best[j]) / error
         return distance**2, best + self._root @ self._root[j] * (distance / error)
+
+    def resample(self, estimate: Estimate, generator: Any) -> Iterator[Array]:
+        """Yield the coefficients for one resampling of the residuals after another."""
+        from betahat.inference.bootstrap import resampled
+
+        curve = self.estimate.curve
+        for data in resampled(estimate, estimate.observations, generator):
+            yield LinearCurve(curve.model, curve.x, data).params()
 
     def log_likelihood(self, arguments: Sequence[Any], noise: Any) -> Any:
         estimate, data = self.estimate, self.estimate.observations
