@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from betahat.core.errors import InputError
@@ -83,8 +84,7 @@ def sample(
         model = "given by its conditionals" if log_density is None else model
         call, notes = _bound(function, start, bounds, fixed, args), ()
     task = new_task(model, call, prior, method, step, proposal, conditionals, start)
-    task.notes = notes
-    return Draws(run(task, options))
+    return Draws(run(replace(task, notes=notes), options))
 
 
 def _bound(function: Any, start: Any, bounds: Any, fixed: Any, args: Any) -> Call:

@@ -15,8 +15,11 @@ def chains_report(chains: Chains) -> Report:
     kept = f", keeping 1 step in {chains.thin:,}" * (chains.thin > 1)
     count = f"each of {chains.count:,} chains" if chains.count > 1 else "one chain"
     head = [
-        ("Density", chains.model),
-        ("Method", f"{chains.method}, {chains.evaluations:,} evaluations ({chains.backend})"),
+        ("Density", chains.outline.model),
+        (
+            "Method",
+            f"{chains.outline.method}, {chains.evaluations:,} evaluations ({chains.backend})",
+        ),
         ("Draws", f"{chains.length:,} from {count}, after a burn-in of {chains.burn_in:,}{kept}"),
     ]
     foot = [("Acceptance", f"{chains.acceptance:.3f}")]

@@ -128,7 +128,7 @@ class Draws:
     @property
     def method(self) -> str:
         """The sampler, such as "NUTS" or "adaptive Metropolis"."""
-        return self._chains.method
+        return self._chains.outline.method
 
     def quantile(self, q: float | Sequence[float]) -> Any:
         """Return a quantile of each parameter, by name. For several, return a list of those."""
@@ -185,7 +185,7 @@ class Draws:
         from arviz_base import from_dict
 
         chains, statistics = self._chains, dict[str, Any]()
-        if chains.has_density:
+        if chains.outline.has_density:
             statistics["lp"] = chains.log_density.copy()
         if chains.divergences is not None:
             statistics["diverging"] = chains.divergences > 0

@@ -10,11 +10,9 @@ import numpy as np
 
 from betahat.core.notes import Note
 from betahat.core.values import Array
-from betahat.inference.sampling.task import Task
-from betahat.models.observations import Mask
+from betahat.inference.sampling.task import Outline, Task
 from betahat.models.parameters import Parameters
 from betahat.models.samplers import Ensemble
-from betahat.models.transforms import Transform
 
 #: Draws are transformed this many numbers at a time, so that the temporaries stay small.
 _BLOCK = 100_000
@@ -30,8 +28,9 @@ class Tally(NamedTuple):
 
     def plus(self, ensemble: Ensemble) -> Tally:
         """Return the tally with the phase that has just ended."""
-        counts = ([getattr(s, name) for name in self._fields] for s in ensemble.states)
-        return self._make(map(sum, zip(self, *counts, strict=True)))
+        counts: Any = ([getattr(s, name) for name in self._fields] for s in ensemble.states)
+        totals: Any = map(sum, zip(self, *counts, strict=True))
+        return Tally(*totals)
 
 
 @dataclass
@@ -40,20 +39,12 @@ class Chains:
 
     Attributes:
         record: as `solvers.sampling` writes it. Only its first `length` draws are filled.
-        as_vector: whether the density takes one vector, and not the parameters by name.
-        must_move: the coordinates for which never to change is a fault.
         origin_notes: those about how the run was made, which still hold if it is continued.
         task: None if it could not be pickled.
     """
 
-    model: str
-    method: str
+    outline: Outline
     backend: str
-    parameters: Parameters
-    as_vector: bool
-    transform: Transform
-    must_move: Mask
-    has_density: bool
     record: Array
     length: int
     burn_in: int
@@ -64,6 +55,14 @@ class Chains:
     ensemble: Ensemble
     origin_notes: tuple[Note, ...]
     notes: tuple[Note, ...] = ()
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.outline.parameters
+
+    @property
+    def interrupted(self) -> bool:
+        return bool(self.length < self.record.shape[2])
 
     @property
     def size(self) -> int:
@@ -103,13 +102,13 @@ class Chains:
     @cached_property
     def _natural(self) -> tuple[Array, Array]:
         u, density = self.unconstrained, self.record[self.size, :, : self.length]
-        if not self.transform:
+        if not self.outline.transform:
             return u, density
         values, density, step = np.empty_like(u), density.copy(), 1 + _BLOCK // u[:, :, 0].size
         with np.errstate(all="ignore"):
             for first in range(0, self.length, step):
                 part = slice(first, first + step)
-                x, log_slopes = self.transform.forward(u[:, :, part].T)
+                x, log_slopes = self.outline.transform.forward(u[:, :, part].T)
                 values[:, :, part] = x.T
                 density[:, part] -= log_slopes.sum(axis=2).T
         return values, density

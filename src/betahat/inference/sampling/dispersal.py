@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
 from betahat.core.values import Array
 from betahat.inference.sampling.task import Task, no_density
-from betahat.models.target import tentatively
+from betahat.models.target import Target, tentatively
 
 Density = Callable[[Array], float]
 
@@ -21,94 +22,85 @@ _ABSURD = 1e12
 _PROPOSALS = 100
 
 
-def scales(task: Task, density: Density, height: float) -> Array:
+def scales(task: Task, density: Density) -> Array:
     """Return, for each coordinate, how far it goes from the start as the log density bends by 1/2.
 
     For a normal density that is the conditional standard deviation, wherever the start may be.
     """
     start, logarithmic = task.target.start, task.target.transform.bounded
+    sizes = np.where(logarithmic | (start == 0), 1, abs(start))
     if task.target.call.function is no_density:
-        return np.asarray(0.1 * np.maximum(abs(start), 1))
+        return 0.1 * sizes
+    height, point = density(start), start.copy()
 
     def bend(j: int, distance: float) -> float:
-        point, changes = start.copy(), []
+        changes = []
         for side in (-distance, distance):
             point[j] = start[j] + side
             changes.append(density(point) - height)
+        point[j] = start[j]
         defined = [change for change in changes if math.isfinite(change)]
         return abs(sum(defined) / len(defined)) if defined else math.inf
 
-    def scale(j: int) -> float:
-        usual = 1.0 if logarithmic[j] else max(abs(start[j]), 1.0)
-        distance, short, long = (
-            0.1 * (usual if logarithmic[j] else abs(start[j]) or 1),
-            0.0,
-            math.inf,
-        )
-        for _ in range(40):
-            found = bend(j, distance)
-            short, long = (distance, long) if found < 0.5 else (short, distance)
-            if 0.1 < found < 2.5 or long < 3 * short:
-                return distance
-            if short >= usual * (1 if logarithmic[j] else 1e30):
-                break
-            distance *= min(max(math.sqrt(0.5 / found), 1e-3), 1e3) if found else 1e3
-            distance = min(distance, usual) if logarithmic[j] else distance
-            distance = distance if short < distance < long else math.sqrt(short * long)
-        return usual
-
-    return np.array([scale(j) for j in range(len(start))])
+    return np.array(
+        [
+            _distance(partial(bend, j), size, size if logarithmic[j] else 1e30 * size)
+            for j, size in enumerate(sizes.tolist())
+        ]
+    )
 
 
-def disperse(
-    task: Task,
-    density: Density,
-    height: float,
-    factor: Array,
-    across: bool,
-    count: int,
-    rng: Generator,
-) -> list[Array]:
+def _distance(bend: Callable[[float], float], size: float, limit: float) -> float:
+    """Return roughly where `bend` is 1/2, or `size` if that is not before the limit."""
+    distance, short, long = 0.1 * size, 0.0, math.inf
+    for _ in range(40):
+        found = bend(distance)
+        short, long = (distance, long) if found < 0.5 else (short, distance)
+        if 0.1 < found < 2.5 or long < 3 * short:
+            return distance
+        if short >= limit:
+            break
+        ratio = math.sqrt(0.5 / found) if found else math.inf
+        distance = min(distance * min(max(ratio, 1e-3), 1e3), limit)
+        distance = distance if short < distance < long else math.sqrt(short * long)
+    return size
+
+
+def aims(target: Target, factor: Array, across: bool, count: int, rng: Generator) -> Array:
     """Return points around the start, or `across` the bounds where both are finite.
 
     They form a Latin hypercube, so that even three lie low, middling and high in each coordinate.
     """
-    target = task.target
     strata = rng.permuted(np.tile(np.arange(count), (len(target.start), 1)), axis=1).T
-    points = []
-    for shares in (strata + rng.random(strata.shape)) / count:
-        offset = _REACH * (2 * shares - 1)
-        offset = offset * factor[0] if len(factor) == 1 else offset @ factor / 2
-        aim = target.start + np.where(
-            target.transform.bounded, offset.clip(-_LOG_REACH, _LOG_REACH), offset
-        )
-        if across:
-            natural = target.low + shares * (target.high - target.low)
-            aim = np.where(np.isfinite(natural), target.transform.inverse(natural), aim)
-        find = _by_proposals if task.proposes else _by_retreat
-        points.append(find(task, density, height, aim, rng))
-    return points
+    shares = (strata + rng.random(strata.shape)) / count
+    offsets, logarithmic = _REACH * (2 * shares - 1), target.transform.bounded
+    offsets = offsets * factor if len(factor) == 1 else offsets @ factor / 2
+    points = target.start + np.where(logarithmic, offsets.clip(-_LOG_REACH, _LOG_REACH), offsets)
+    # Bounds that no transform looks after act as mirrors.
+    points = np.where(~logarithmic & (points < target.low), 2 * target.low - points, points)
+    points = np.where(~logarithmic & (points > target.high), 2 * target.high - points, points)
+    spread = target.low + shares * (target.high - target.low)
+    return np.where(np.isfinite(spread) & across, target.transform.inverse(spread), points)
 
 
-def _by_retreat(task: Task, density: Density, height: float, aim: Array, rng: Generator) -> Array:
-    """Go back from `aim` towards the start, until a chain can run from there."""
-    target = task.target
-    # What is reflected in its only bound stays as far from the start as it can.
-    low, high = np.where(
-        target.transform.bounded, [[-math.inf], [math.inf]], [target.low, target.high]
-    )
-    offset = (
-        np.where(aim < low, 2 * low - aim, np.where(aim > high, 2 * high - aim, aim)) - target.start
-    )
+def approach(task: Task, density: Density, points: Array, rng: Generator) -> list[Array]:
+    """Return, for each point, one as near to it as can be found from which a chain can run."""
+    height, find = density(task.target.start), _by_proposals if task.proposes else _by_retreat
+    return [find(task, lambda u: height - density(u), aim, rng) for aim in points]
+
+
+def _by_retreat(task: Task, drop: Density, aim: Array, rng: Generator) -> Array:
+    start = task.target.start
+    offset = aim - start
     for attempt in range(60):
-        point = target.start + offset
-        drop = height - density(point)
-        if -math.inf < drop < _ABSURD and _can_sweep(task, point, rng):
-            return point
+        fall = drop(start + offset)
+        if -math.inf < fall < _ABSURD and _can_sweep(task, start + offset, rng):
+            return start + offset
+        offset *= 0.03 if _ABSURD <= fall < math.inf else 0.7
         # The start may be on the edge of the support, where only some directions lead inside.
-        offset *= 0.03 if _ABSURD <= drop < math.inf else 0.7
-        offset *= rng.choice([-1, 1], len(offset)) if attempt > 2 else 1
-    return target.start.copy()
+        if attempt > 2 and not math.isfinite(fall):
+            offset *= rng.choice([-1, 1], len(offset))
+    return start
 
 
 def _can_sweep(task: Task, point: Array, rng: Generator) -> bool:
@@ -117,19 +109,18 @@ def _can_sweep(task: Task, point: Array, rng: Generator) -> bool:
             u[move.place : move.place + move.count] = move(rng, u)
         return float(u.sum())
 
-    return math.isfinite(tentatively(sweep, point.copy()))
+    return math.isfinite(tentatively(sweep, point))
 
 
-def _by_proposals(task: Task, density: Density, height: float, aim: Array, rng: Generator) -> Array:
+def _by_proposals(task: Task, drop: Density, aim: Array, rng: Generator) -> Array:
     """Approach `aim` by the user's own moves, which may keep to whole numbers or to a surface."""
-    point = task.target.start.copy()
-    unit = abs(aim - point) + 1e-300
-    distance = float(len(point))
+    point = task.target.start
+    unit, distance = abs(aim - point) + 1e-300, 1.0
     for _ in range(_PROPOSALS):
         candidate = np.ravel(task.moves[0](rng, point)).astype(float)
-        remaining = float(np.sum(((candidate - aim) / unit) ** 2))
-        if remaining < distance and -math.inf < height - density(candidate) < _ABSURD:
+        remaining = float(np.mean(((candidate - aim) / unit) ** 2))
+        if remaining < distance and -math.inf < drop(candidate) < _ABSURD:
             point, distance = candidate, remaining
-        if distance < 0.02 * len(point):
+        if distance < 0.02:
             break
     return point

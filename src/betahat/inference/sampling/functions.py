@@ -57,7 +57,7 @@ def _by_name(chains: Chains, g: Callable[..., Any] | str) -> Callable[[dict[str,
     wanted = [name for name in names if name in signature.names or signature.open]
     if set(signature.required) <= set(names) and wanted and not signature.starred:
         return lambda values: g(**{name: values[name] for name in wanted})
-    if chains.as_vector and len(signature.required) <= 1:
+    if chains.outline.as_vector and len(signature.required) <= 1:
         return lambda values: g(np.array(list(values.values())))
     if signature.starred or (len(signature.required) == len(names) and not wanted):
         return lambda values: g(*values.values())

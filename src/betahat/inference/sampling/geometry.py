@@ -67,7 +67,7 @@ def from_gradients(factors: Array, positions: Array, forces: Array) -> Array:
         spread / math.sqrt(count),
     )
     scale = np.where(moved, scale, 1).clip(1e-6, 1e3)[:, :, None]
-    diagonal = scale * factors if dense else _transposed(scale) * factors
+    diagonal: Array = scale * factors if dense else _transposed(scale) * factors
     if not (1 < size <= min(count / 3, _MAX_DENSE_NUTS) and moved.all()):
         return diagonal
     roots = _geometric_mean_root(z / scale, forces * scale)

@@ -10,44 +10,41 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, warn
 from betahat.core.values import Array, Values
-from betahat.inference.sampling import dispersal, stranded, verdict, warm_up
+from betahat.inference.sampling import divergences, stranded, verdict, warm_up
 from betahat.inference.sampling.chains import Chains, Tally
 from betahat.inference.sampling.driver import Driver
 from betahat.inference.sampling.options import Draw, Options, new_record
+from betahat.inference.sampling.recruits import Recruiter, Shaper
 from betahat.inference.sampling.task import Task, choose_sampler, in_python
-from betahat.models.calls import VectorCall
 from betahat.models.compiled import DISAGREES
 from betahat.models.samplers import Ensemble, Sampler
-from betahat.solvers.sampling.chain import Chain
 
 #: The usual number of draws from each chain, for NUTS and for the samplers that mix more slowly.
 _NUTS_DRAWS, _OTHER_DRAWS = 2000, 10_000
-_NUTS_ACCEPTANCE = 0.8
-
-#: Gives a factor that suits the density, from the scales of the coordinates taken one by one.
-Shaper = Callable[[Array], Array]
+#: The acceptance rate at which NUTS draws again, if it has diverged.
+_CAUTIOUS = 0.99
 
 
 def run(task: Task, options: Options, shaper: Shaper | None = None) -> Chains:
-    """Sample. With a `shaper` the density's place is known, so chains begin only around it."""
+    """Sample. A method that the user left open is chosen, and changed if it proves unsuitable."""
     with np.errstate(all="ignore"):  # a step into NaN is just a rejected step
-        height, asked = _height_at_start(task), task.use_nuts
-        sampler, notes = choose_sampler(task)
-        chains = _Run(task, sampler, options, height, shaper).complete(notes)
+        _check_start(task)
+        chains = _attempt(*choose_sampler(task), options, shaper)
         if chains is None:
-            task.use_nuts = asked
-            sampler, notes = in_python(task, DISAGREES)
-            chains = _Run(task, sampler, options, height, shaper).complete(notes)
+            chains = _attempt(*in_python(task, DISAGREES), options, shaper)
+        elif task.use_nuts is None and _is_walled(chains):
+            chains = (
+                _attempt(*choose_sampler(replace(task, use_nuts=False)), options, shaper) or chains
+            )
         assert chains
-        return _judged(chains, options)
+        return _judged(chains)
 
 
-def _height_at_start(task: Task) -> float:
+def _check_start(task: Task) -> None:
     target = task.target
     height = target.plain(target.start)
     if not math.isfinite(height):
@@ -56,105 +53,53 @@ def _height_at_start(task: Task) -> float:
             f"The log density is {value} at the start, {target.describe(target.start)}. Start "
             "where the density is positive and finite, and check the data for missing values."
         )
-    return height
 
 
-class _Run:
-    def __init__(
-        self, task: Task, sampler: Sampler, options: Options, height: float, shaper: Shaper | None
-    ) -> None:
-        self._task, self._sampler, self._height, self._across = task, sampler, height, not shaper
-        self._options, self._shaper, self._rng = options, shaper, options.root_generator()
-        self._draws = options.draws or (_NUTS_DRAWS if task.use_nuts else _OTHER_DRAWS)
-        self._driver = Driver(task, sampler, options, options.burn_in + self._draws * options.thin)
+def _is_walled(chains: Chains) -> bool:
+    """Say whether NUTS diverges just because the density ends where no bound says so."""
+    if chains.interrupted or chains.divergences is None or not divergences.too_many(chains):
+        return False
+    return bool(chains.tally.undefined > 3 * chains.divergences.sum())
 
-    def complete(self, notes: list[Note]) -> Chains | None:
-        """Return the chains, or None if machine code proves to differ from the user's functions."""
-        task, options, driver = self._task, self._options, self._driver
-        target = task.target
-        record = new_record(len(target.start), 1 + bool(task.use_nuts), options.chains, self._draws)
-        self._factor = self._first_factor()
-        ensemble = self._ensemble([target.start, *self._dispersed(options.chains - 1)])
-        if not self._sampler.agrees([s.x for s in ensemble.states[:4]]):
+
+def _attempt(
+    task: Task, sampler: Sampler, options: Options, shaper: Shaper | None
+) -> Chains | None:
+    """Return the chains, or None if machine code proves to differ from the user's functions."""
+    draws = options.draws or (_NUTS_DRAWS if task.use_nuts else _OTHER_DRAWS)
+    record = new_record(len(task.target.start), task.extra_rows, options.chains, draws)
+    with Driver(task, sampler, options, options.burn_in + draws * options.thin) as driver:
+        recruiter = Recruiter(driver, options, shaper)
+        ensemble = recruiter.chains()
+        if not sampler.agrees([s.x for s in ensemble.states[:4]]):
             return None
-        with driver:
-            notes = notes + self._burn_in(ensemble)
+        windows = warm_up.windows(options.burn_in, task.adapts)
+        levels, notes = warm_up.adapt(driver, ensemble, windows.early), task.notes
+        if windows.early and not task.conditionals:
+            notes += stranded.rescue(driver, ensemble, levels, windows.early, recruiter.scouts)
+        warm_up.adapt(driver, ensemble, windows.late)
+
+        def finish() -> Chains:
+            warm_up.settle(driver, ensemble, windows.last)
             length = _draw(driver, ensemble, record, options, 0)
-        if not self._sampler.agrees([s.x for s in ensemble.states[:2]]):
-            return None
-        return Chains(
-            task.model,
-            task.method,
-            self._sampler.backend,
-            target.parameters,
-            isinstance(target.call, VectorCall),
-            target.transform,
-            task.stepped | task.proposes,
-            task.needs_density,
-            record,
-            length,
-            options.burn_in,
-            options.thin,
-            Tally().plus(ensemble),
-            driver.evaluations,
-            task,
-            ensemble,
-            (*task.notes, *notes),
-        )
-
-    def _first_factor(self) -> Array:
-        task = self._task
-        if not (task.adapts or self._options.chains > 1):
-            return np.ones((1, len(task.target.start)))
-        scales = dispersal.scales(task, self._driver.density, self._height)
-        return self._shaper(scales) if self._shaper else scales[None]
-
-    def _dispersed(self, count: int) -> list[Array]:
-        place = self._task, self._driver.density, self._height, self._factor, self._across
-        return dispersal.disperse(*place, count, self._rng) if count else []
-
-    def _ensemble(self, points: list[Array]) -> Ensemble:
-        task, generators = self._task, self._rng.spawn(len(points))
-        factor = self._factor * task.stepped if task.factor is None else task.factor
-        states = list(map(self._chain, points, generators))
-        return Ensemble(states, generators, np.array([factor] * len(points)))
-
-    def _chain(self, point: Array, rng: Generator) -> Chain:
-        task, s = self._task, Chain.of_size(len(point))
-        s.x[:], s.step = point, 1.0
-        s.density = self._driver.density(point) if task.needs_density else 0.0
-        s.stream.view(np.uint64)[:] = rng.bit_generator.random_raw(4)
-        s.conditionals, s.proposal = task.conditionals, task.proposes
-        s.gaussian = bool(task.stepped.any()) and not task.use_nuts
-        s.symmetric = not (task.proposes and task.moves[1:])
-        if task.adapts:
-            size = int(task.stepped.sum())
-            usual = _NUTS_ACCEPTANCE if task.use_nuts else 0.234 + 0.21 / size
-            s.target = self._options.target_acceptance or usual
-            # One Metropolis step says much less about the rate than a whole trajectory does.
-            s.step, s.stiffness = (
-                warm_up.usual_step(size, task.use_nuts),
-                0.05 if task.use_nuts else 0.3,
+            run = options.burn_in, options.thin, Tally().plus(ensemble), driver.evaluations
+            return Chains(
+                task.outline(), sampler.backend, record, length, *run, task, ensemble, notes
             )
-        return s
 
-    def _burn_in(self, ensemble: Ensemble) -> list[Note]:
-        task, driver, steps, notes = self._task, self._driver, self._options.burn_in, []
-        if task.adapts:
-            early, late, steps = warm_up.windows(steps)
-            levels = warm_up.adapt(driver, ensemble, early)
-            if early and not task.conditionals:
+        chains = finish()
+        if windows.early and not options.target_acceptance and _needs_shorter_steps(chains):
+            driver.total_steps += windows.last + draws * options.thin
+            for s in ensemble.states:
+                s.target, s.step = _CAUTIOUS, s.step / 3
+            chains = finish()
+    return chains if sampler.agrees([s.x for s in ensemble.states[:2]]) else None
 
-                def recruit(count: int) -> Ensemble:
-                    return self._ensemble(self._dispersed(count))
 
-                notes = stranded.rescue(driver, ensemble, levels, early, recruit)
-            warm_up.adapt(driver, ensemble, late)
-        if steps:
-            warm_up.run_window(driver, ensemble, steps, 1 + bool(task.use_nuts))
-        for s in ensemble.states:
-            s.target = 0.0
-        return notes
+def _needs_shorter_steps(chains: Chains) -> bool:
+    if chains.interrupted or not divergences.too_many(chains):
+        return False
+    return not (divergences.in_a_funnel(chains) or _is_walled(chains))
 
 
 def _draw(driver: Driver, ensemble: Ensemble, record: Array, options: Options, before: int) -> int:
@@ -174,9 +119,9 @@ def _show(callback: Callable[[Draw], Any], task: Task, record: Array, before: in
     return callback(Draw(before + i, tuple(Values(parameters.layout, v) for v in vectors)))
 
 
-def _judged(chains: Chains, options: Options) -> Chains:
+def _judged(chains: Chains) -> Chains:
     notes = [*verdict.judge(chains), *chains.origin_notes]
-    if chains.length < chains.record.shape[2]:
+    if chains.interrupted:
         message = (
             f"The run was stopped after {chains.length:,} of {chains.record.shape[2]:,} draws from "
             "each chain. extend() continues it."
@@ -190,44 +135,34 @@ def _judged(chains: Chains, options: Options) -> Chains:
 
 def extend(chains: Chains, options: Options) -> Chains:
     """Return the chains with further draws. Those that were given do not change."""
-    task, ensemble = chains.task, deepcopy(chains.ensemble)
-    if task is None:
+    if chains.task is None:
         raise InputError("This needs the density, which could not be pickled with the draws.")
-    draws = options.draws
-    assert draws
-    shape = chains.size, len(chains.record) - chains.size, chains.count
-    whole = new_record(*shape, chains.length + draws)
-    record, options = new_record(*shape, draws), replace(options, thin=chains.thin)
+    ensemble, draws, old = deepcopy(chains.ensemble), options.draws or chains.length, chains.length
+    shape = chains.size, chains.task.extra_rows, chains.count
+    whole, record = new_record(*shape, old + draws), new_record(*shape, draws)
     with np.errstate(all="ignore"):
-        sampler = choose_sampler(task)[0]
+        task, sampler = choose_sampler(chains.task)
         if chains.backend == "python" or not sampler.agrees([s.x for s in ensemble.states[:4]]):
-            sampler = in_python(task, DISAGREES)[0]
-        with Driver(task, sampler, options, draws * options.thin) as driver:
+            task, sampler = in_python(chains.task, DISAGREES)
+        with Driver(task, sampler, options, draws * chains.thin) as driver:
             if task.needs_density:
                 _take_up(driver, chains, ensemble)
-            length = _draw(driver, ensemble, record, options, chains.length)
-        whole[:, :, : chains.length] = chains.record
-        whole[:, :, chains.length : chains.length + length] = record[:, :, :length]
-        longer = replace(
-            chains,
-            record=whole,
-            length=chains.length + length,
-            tally=chains.tally.plus(ensemble),
-            evaluations=chains.evaluations + driver.evaluations,
-            ensemble=ensemble,
-        )
-        return _judged(longer, options)
+            new = _draw(driver, ensemble, record, replace(options, thin=chains.thin), old)
+        whole[:, :, :old], whole[:, :, old : old + new] = chains.record, record[:, :, :new]
+        longer = replace(chains, record=whole, length=old + new, ensemble=ensemble)
+        longer.tally = chains.tally.plus(ensemble)
+        longer.evaluations += driver.evaluations
+        return _judged(longer)
 
 
 def _take_up(driver: Driver, chains: Chains, ensemble: Ensemble) -> None:
     """Check that the density is still the same, and mend any step that Ctrl-C broke into."""
+    same = partial(math.isclose, rel_tol=1e-9, abs_tol=1e-6)
     for s, last in zip(ensemble.states, chains.record[:, :, -1].T, strict=True):
-        if not math.isclose(
-            driver.density(last[: s.size].copy()), last[s.size], rel_tol=1e-9, abs_tol=1e-6
-        ):
+        if not same(driver.density(last[: s.size].copy()), last[s.size]):
             raise InputError(
                 "The density is no longer the one that was sampled: its data or its constants have "
                 "changed. Restore them, or sample afresh."
             )
         density = driver.density(s.x)
-        s.density = s.density if math.isclose(s.density, density) else density
+        s.density = s.density if same(s.density, density) else density

@@ -38,12 +38,12 @@ def rescue(
     levels: Array,
     early: list[int],
     recruit: Callable[[int], Ensemble],
-) -> list[Note]:
+) -> tuple[Note, ...]:
     """Move any stranded chains. `recruit` gives dispersed ones, to run the `early` windows."""
     count, size = len(ensemble.states), ensemble.states[0].size
     volumes = geometry.log_volumes(ensemble.factors)
     if not _lost(levels, volumes, size).any():
-        return []
+        return ()
     states, factors = list(ensemble.states), list(ensemble.factors)
     for _ in range(4 if driver.sampler.backend == "compiled" else 2):
         scouts = recruit(_SCOUTS)
@@ -75,10 +75,10 @@ def rescue(
         )
     ensemble.factors = np.array(factors[:count])
     if not (confirmed and moving.size):
-        return []
+        return ()
     message = (
         f"During burn-in, chain{'s' * (len(moving) > 1)} {listing(moving)} had come to where the "
         f"density is negligible, and moved to where {len(found)} of {len(states)} "
         "separate starts led."
     )
-    return [Note("stranded_chains", (), message)]
+    return (Note("stranded_chains", (), message),)

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array, Layout
-from betahat.models.calls import Call
+from betahat.models.calls import Call, VectorCall
 from betahat.models.compiled_moves import compile_moves
 from betahat.models.moves import Asymmetry, Candidate, Conditional, Move, Proposal
 from betahat.models.observations import Mask
-from betahat.models.parameters import check_names
+from betahat.models.parameters import Parameters, check_names
 from betahat.models.samplers import CompiledSampler, PythonSampler, Sampler, compile_target
 from betahat.models.snapshot import floats
 from betahat.models.target import Target, read_priors, tentatively
+from betahat.models.transforms import Transform
 
 _METHODS = ("nuts", "metropolis", "gibbs")
 
@@ -29,7 +30,24 @@ def no_density(*_: Any, **__: Any) -> float:
     return 0.0
 
 
-@dataclass
+class Outline(NamedTuple):
+    """What a result keeps of its task, even if the functions cannot be pickled.
+
+    Attributes:
+        as_vector: whether the density takes one vector, and not the parameters by name.
+        must_move: the coordinates for which never to change is a fault.
+    """
+
+    model: str
+    method: str
+    parameters: Parameters
+    as_vector: bool
+    transform: Transform
+    must_move: Mask
+    has_density: bool
+
+
+@dataclass(frozen=True)
 class Task:
     """A density, and how to move on it.
 
@@ -39,7 +57,7 @@ class Task:
         stepped: which coordinates take Gaussian steps, or those of NUTS.
         factor: the factor of those steps, if it is given and so is not to be adapted.
         use_nuts: None until it is known whether the density compiles.
-        notes: about the data.
+        notes: about the data, and about why the density is not compiled.
     """
 
     model: str
@@ -67,8 +85,16 @@ class Task:
         return self.factor is None and bool(self.stepped.any())
 
     @property
-    def method(self) -> str:
-        """The name of the method, for a report."""
+    def extra_rows(self) -> int:
+        """How many rows its record has after those of the coordinates."""
+        return 2 if self.use_nuts else 1
+
+    def outline(self) -> Outline:
+        call, transform = self.target.call, self.target.transform
+        kinds = isinstance(call, VectorCall), transform, self.stepped | self.proposes
+        return Outline(self.model, self._method(), call.parameters, *kinds, self.needs_density)
+
+    def _method(self) -> str:
         if self.use_nuts or self.proposes:
             return "NUTS" if self.use_nuts else "Metropolis-Hastings"
         steps = "adaptive Metropolis" if self.adapts else "Metropolis"
@@ -173,31 +199,30 @@ def _step_factor(step: Any, layout: Layout, stepped: Mask) -> Array:
     return factor
 
 
-def choose_sampler(task: Task) -> tuple[Sampler, list[Note]]:
-    """Compile what can be compiled, and settle whether to use NUTS."""
-    target = task.target
+def choose_sampler(task: Task) -> tuple[Task, Sampler]:
+    """Return the fastest sampler, and the task with the choice of NUTS settled."""
+    target, use_nuts = task.target, task.use_nuts
     if not task.needs_density:
         target = Target(Call(no_density, target.parameters, None), {}, False)
     compiled = compile_target(target)
     if isinstance(compiled, str):
         return in_python(task, compiled)
-    if task.use_nuts is None:
+    if use_nuts is None:
         walled = target.branches and _meets_a_wall(target)
-        task.use_nuts = not walled and not isinstance(compiled.total.entry(1), str)
-    entry = compiled.total.entry(task.use_nuts)
+        use_nuts = not walled and not isinstance(compiled.total.entry(1), str)
+    entry = compiled.total.entry(use_nuts)
     moves = entry if isinstance(entry, str) else compile_moves(task.moves, len(target.start))
     if isinstance(moves, str):
         return in_python(task, moves)
-    return CompiledSampler(compiled, moves, task.use_nuts), []
+    return replace(task, use_nuts=use_nuts), CompiledSampler(compiled, moves, use_nuts)
 
 
-def in_python(task: Task, obstacle: str) -> tuple[Sampler, list[Note]]:
-    """Return the sampler for functions that cannot be compiled, and the note that says why."""
-    task.use_nuts = bool(task.use_nuts)
+def in_python(task: Task, obstacle: str) -> tuple[Task, Sampler]:
+    """Return `choose_sampler` for functions that cannot be compiled, with a note to say why."""
     message = f"The chains ran in Python, one after another, because the model uses {obstacle}."
-    return PythonSampler(task.target, task.moves, task.use_nuts), [
-        Note("python_model", (), message)
-    ]
+    notes, use_nuts = (*task.notes, Note("python_model", (), message)), bool(task.use_nuts)
+    sampler = PythonSampler(task.target, task.moves, use_nuts)
+    return replace(task, use_nuts=use_nuts, notes=notes), sampler
 
 
 def _meets_a_wall(target: Target) -> bool:

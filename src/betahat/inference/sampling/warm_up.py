@@ -27,11 +27,11 @@ class Windows(NamedTuple):
     last: int
 
 
-def windows(burn_in: int) -> Windows:
+def windows(burn_in: int, adapts: bool) -> Windows:
     """Divide the burn-in. A window that would be too short is joined to the next."""
     found: tuple[list[int], list[int]] = [], []
     done = 0
-    for number, share in enumerate(_ENDS):
+    for number, share in enumerate(_ENDS if adapts else ()):
         end = min(round(share * burn_in), burn_in - 2 * _SHORTEST)
         if end - done >= _SHORTEST:
             found[number >= _EARLY].append(end - done)
@@ -44,7 +44,7 @@ def usual_step(size: int, use_nuts: bool | None) -> float:
     return float(size**-0.25) if use_nuts else 2.38 / math.sqrt(size)
 
 
-def run_window(driver: Driver, ensemble: Ensemble, steps: int, extra_rows: int) -> Array:
+def _run_window(driver: Driver, ensemble: Ensemble, steps: int, extra_rows: int) -> Array:
     """Run while tuning the step, and return the record of all but the first quarter."""
     thin, size = -(-steps // _MOST_KEPT), ensemble.states[0].size
     record = np.empty((size + extra_rows, len(ensemble.states), steps // thin))
@@ -54,12 +54,20 @@ def run_window(driver: Driver, ensemble: Ensemble, steps: int, extra_rows: int) 
     return record[:, :, record.shape[2] // 4 :]
 
 
+def settle(driver: Driver, ensemble: Ensemble, steps: int) -> None:
+    """Run the last window, after which nothing adapts."""
+    if steps:
+        _run_window(driver, ensemble, steps, driver.task.extra_rows)
+    for s in ensemble.states:
+        s.target = 0.0
+
+
 def adapt(driver: Driver, ensemble: Ensemble, lengths: list[int]) -> Array:
     """Run these windows, and return each chain's mean log density in the last."""
     size, task = ensemble.states[0].size, driver.task
     levels = np.array([s.density for s in ensemble.states])
     for steps in lengths:
-        record = run_window(driver, ensemble, steps, 2 + size if task.use_nuts else 1)
+        record = _run_window(driver, ensemble, steps, 2 + size if task.use_nuts else 1)
         levels = record[size].mean(axis=1)
         if task.use_nuts:
             _reshape_for_nuts(ensemble, record)

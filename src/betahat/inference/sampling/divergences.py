@@ -1,0 +1,61 @@
+"""What the divergences of NUTS mean.
+
+Steps that suit the bulk of a density may be too long for a steep tail. The trajectories that end
+there cost little, and shorter steps cure them. In the neck of a funnel the density is higher than
+anywhere else, no step is short enough, and the few chains that come near hide all that lies beyond.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from betahat.core.notes import Note, listing
+from betahat.core.values import Array
+from betahat.inference.sampling.chains import Chains
+
+#: Outside a funnel, this share of the trajectories may diverge without biasing the draws.
+_HARMLESS = 2e-4
+
+
+def _shifts(chains: Chains, counts: Array) -> Array:
+    """Return how unusual each coordinate, and last the log density, is at the divergences."""
+    rows = chains.record[: chains.size + 1, :, : chains.length]
+    shifts = [(row[counts > 0].mean() - row.mean()) / row.std() for row in rows]
+    return np.nan_to_num(shifts)
+
+
+def in_a_funnel(chains: Chains) -> bool:
+    """Say whether there are divergences, and where the density is unusually high."""
+    counts = chains.divergences
+    if counts is None or not counts.any():
+        return False
+    return bool(_shifts(chains, counts)[-1] > max(0.8, 2 / math.sqrt(np.count_nonzero(counts))))
+
+
+def too_many(chains: Chains) -> bool:
+    """Say whether the divergences are more than harmless ones would be."""
+    counts = chains.divergences
+    return counts is not None and counts.sum() > max(_HARMLESS * counts.size * chains.thin, 1)
+
+
+def notes(chains: Chains) -> list[Note]:
+    """Return the note on any divergences, which names the parameters that are unusual there."""
+    counts = chains.divergences
+    if counts is None or not counts.any():
+        return []
+    shifts, labels = abs(_shifts(chains, counts)[:-1]), np.array(chains.parameters.free.labels)
+    names = tuple(labels[shifts >= 0.7 * shifts.max()].tolist())
+    message = f"{counts.sum():,.0f} of {counts.size * chains.thin:,} trajectories diverged"
+    if in_a_funnel(chains):
+        advice = "It narrows to a funnel: write a hierarchical model in its non-centred form."
+    elif too_many(chains):
+        advice = "Give bounds where it ends, or use parameters on which its shape is simpler."
+    else:
+        return [Note("divergences", names, f"{message}, which is too few to matter.")]
+    message += (
+        f", at unusual values of {listing(names, 4)}. The chains cannot follow the density there, "
+        f"so the draws may be biased. {advice}"
+    )
+    return [Note("divergences", names, message, True)]
