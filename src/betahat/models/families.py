@@ -127,8 +127,14 @@ def _times(count: Any, log: Any) -> Any:
     return np.where(count > 0, count * log, 0)
 
 
+def _log_of(count: Any, value: Any) -> Any:
+    """Return log(value), or 0 if there is no count. Machine code is slow to take the log of 0."""
+    return np.log(np.where(count > 0, value, 1))
+
+
 def _binomial_deviance(y: Any, log_mean: Any, log_rest: Any) -> Any:
-    return 2 * (_times(y, np.log(y) - log_mean) + _times(1 - y, np.log(1 - y) - log_rest))
+    rest = 1 - y
+    return 2 * (_times(y, _log_of(y, y) - log_mean) + _times(rest, _log_of(rest, rest) - log_rest))
 
 
 def _poisson_density(y: Any, mu: Any, _: float) -> Any:
@@ -152,7 +158,7 @@ def negative_binomial(theta: Any, *, known_dispersion: bool = True) -> Family:
     """Return the family whose variance is mu + mu^2 / theta."""
 
     def deviance(y: Any, mu: Any) -> Any:
-        return 2 * (_times(y, np.log(y / mu)) - (y + theta) * np.log1p((y - mu) / (mu + theta)))
+        return 2 * (y * _log_of(y, y / mu) - (y + theta) * np.log1p((y - mu) / (mu + theta)))
 
     def log_density(y: Any, mu: Any, _: float) -> Any:
         from scipy.special import betaln
@@ -177,7 +183,7 @@ GAUSSIAN = _Gaussian("gaussian", lambda mu: 1.0, lambda y, mu: (y - mu) ** 2, ca
 POISSON = Family(
     "poisson",
     lambda mu: mu,
-    lambda y, mu: 2 * (_times(y, np.log(y / mu)) - (y - mu)),
+    lambda y, mu: 2 * (y * _log_of(y, y / mu) - (y - mu)),
     link="log",
     means=_POSITIVE,
     known_dispersion=True,

@@ -21,7 +21,7 @@ from betahat.core.values import Array
 from betahat.models.families import Family, NegativeBinomial, negative_binomial
 from betahat.models.links import Link
 from betahat.solvers.glm.problem import Law
-from betahat.solvers.glm.sweeps import TILE
+from betahat.solvers.glm.tiles import TILE
 from betahat.solvers.scans import all_finite
 
 _ANY_THETA = negative_binomial(math.nan)

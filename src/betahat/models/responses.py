@@ -73,15 +73,14 @@ def _successes(response: Factor, family: Family, rows: Any, name: str) -> tuple[
 def check_response(y: Array, weights: Array, family: Family, labels: Labels) -> tuple[Note, ...]:
     """Refuse values that the family cannot give, and warn of counts that are not whole."""
     binomial, name = isinstance(family, Binomial), labels.response
-    least, greatest, whole = survey(y, weights, binomial)
     low, high = family.means
-    above = least > low or (least == low and _allows_least(family))
-    if not (above and greatest <= high and greatest < math.inf):
+    outside, at_low, fractions = survey(y, weights, float(low), float(high), binomial)
+    if outside or (at_low and not _allows_least(family)):
         allowed = (y >= low if _allows_least(family) else y > low) & (y <= high) & np.isfinite(y)
         rows = labels.rows(~allowed & (weights > 0 if weights.size else True))
         raise InputError(f"{name} is out of range at {rows}: {_range(family)}")
     counts = binomial or family is POISSON or isinstance(family, NegativeBinomial)
-    if whole or not (counts and family.known_dispersion):
+    if not (fractions and counts and family.known_dispersion):
         return ()
     message = (
         f"{name} times its weight is not a whole number of successes. For proportions, give the "

@@ -19,9 +19,9 @@ from betahat.solvers.glm.sweeps import (
     OBSERVED,
     Sweeper,
     new_caller,
-    new_tile,
     sweep,
 )
+from betahat.solvers.glm.tiles import new_tile
 from betahat.solvers.jit import allocating_kernel, kernel
 from betahat.solvers.linear.design import Design
 from betahat.solvers.triangular import (
@@ -40,6 +40,7 @@ _LAST_MOVE = 3e-7
 #: A gain this small beside the deviance is lost in its rounding.
 _NO_GAIN = 1e-12
 _HALVINGS = 80
+_MANY_ROWS = 50_000
 
 
 class Stop(IntEnum):
@@ -110,7 +111,7 @@ def _first_step(
 @kernel
 def _iterate(
     m: Sweeper,
-    kind: int,
+    usual: int,
     unit: float,
     max_steps: int,
     g: Array,
@@ -119,32 +120,43 @@ def _iterate(
     work: Array,
     passes: Index,
 ) -> tuple[int, float]:
-    step, size, idle = work[0], len(g), 0
+    step, idle, reach, kind = work[0], 0, 0.0, usual
     deviance = _visit(m, g, kind, passes)
     if deviance == math.inf:
         return Stop.INVALID.value, deviance
     for _ in range(max_steps):
-        if not cholesky(r, m.gram):
-            if kind == OBSERVED:
-                _visit(m, g, int(EXPECTED), passes)
-            if not cholesky(r, m.gram):
-                return Stop.SINGULAR.value, deviance
-        gain, scale, reach = _solve(r, step), m.extents[size], 0.0
-        for j in range(size):
-            reach += abs(step[j]) * m.extents[j]
+        if kind == OBSERVED and not cholesky(r, m.gram):
+            kind = EXPECTED
+            _visit(m, g, kind, passes)
+        if kind == EXPECTED and not cholesky(r, m.gram):
+            return Stop.SINGULAR.value, deviance
+        gain, before, reach = _solve(r, step), reach, _reach(step, m.extents)
+        scale = unit or m.extents[len(g)]
         # Under separation the gain vanishes while the steps do not, so both must be small.
         spent = gain <= _NO_GAIN * abs(deviance)
-        if reach <= 1e-13 * (unit + scale) or (spent and reach <= _LAST_MOVE * (unit or scale)):
+        if reach <= 1e-13 * (unit + m.extents[len(g)]) or (spent and reach <= _LAST_MOVE * scale):
             deviance = _finish(m, kind, deviance - gain, g, work, passes)
             return _invert(m, r, root), deviance
         idle = idle + 1 if spent else 0
         if idle > 4:
             return Stop.DRIFTING.value, deviance
-        lower = _descend(m, kind, deviance, gain, reach <= 1e-3 * (unit or scale), g, work, passes)
+        # Where passes are dear, one that should be the last also finds the covariance.
+        last = kind == OBSERVED and reach**3 <= _LAST_MOVE * scale * before**2
+        kind = EXPECTED if last and m.design.rows > _MANY_ROWS else usual
+        lower = _descend(m, kind, deviance, gain, reach <= 1e-3 * scale, g, work, passes)
         if lower == math.inf:
             return Stop.STALLED.value, deviance
         deviance = lower
     return Stop.OUT_OF_STEPS.value, deviance
+
+
+@kernel
+def _reach(step: Array, extents: Array) -> float:
+    """Return a bound on how far a step moves the eta of any row."""
+    total = 0.0
+    for j in range(len(step)):
+        total += abs(step[j]) * extents[j]
+    return total
 
 
 @kernel
