@@ -7,9 +7,12 @@ with any link. Fisher's expected information serves elsewhere, and for the covar
 from __future__ import annotations
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import config
 
 from betahat.core.values import Array
 from betahat.linalg.sparse import Index
@@ -17,13 +20,14 @@ from betahat.linalg.triangular import SAFE_INFLATION
 from betahat.solvers.glm.sweeps import (
     EXPECTED,
     OBSERVED,
+    Sums,
     Sweeper,
-    new_caller,
-    sweep,
+    Task,
+    new_sweeper,
+    sweep_rows,
 )
-from betahat.solvers.glm.tiles import new_tile
-from betahat.solvers.jit import allocating_kernel, kernel
-from betahat.solvers.linear.design import Design
+from betahat.solvers.glm.team import Team, parts_for
+from betahat.solvers.jit import allocating_kernel, implements, kernel, two_way
 from betahat.solvers.triangular import (
     add_multiple,
     cholesky,
@@ -40,7 +44,6 @@ _LAST_MOVE = 3e-7
 #: A gain this small beside the deviance is lost in its rounding.
 _NO_GAIN = 1e-12
 _HALVINGS = 80
-_MANY_ROWS = 50_000
 
 
 class Stop(IntEnum):
@@ -55,118 +58,169 @@ class Stop(IntEnum):
     OUT_OF_STEPS = 6
 
 
-@allocating_kernel
+class _State(NamedTuple):
+    """The unknowns g, and the sums at the last point visited with their Cholesky factor r.
+
+    Attributes:
+        usual: the kind of information to step by.
+        thrifty: whether passes are so dear that one which should be the last finds the covariance.
+    """
+
+    g: Array
+    root: Array
+    usual: int
+    unit: float
+    thrifty: bool
+    sums: Sums
+    r: Array
+    step: Array
+    trial: Array
+    passes: Index
+
+
+#: The `Stop`, the deviance, Pearson's statistic and the number of passes.
+Ending = tuple[int, float, float, int]
+
+
 def run(
-    design: Design,
-    y: Array,
-    weights: Array,
-    offset: Array,
-    code: tuple[int, int, int],
-    theta: float,
-    canonical: bool,
-    unit: float,
-    base: Array,
-    basis: Array,
-    anchor: Array,
-    max_steps: int,
-    g: Array,
-    root: Array,
-) -> tuple[int, float, float, int]:
-    """Improve g in place, and return the `Stop`, the deviance, Pearson's sum and the passes made.
+    task: Task, canonical: bool, unit: float, anchor: Array, max_steps: int, g: Array, root: Array
+) -> Ending:
+    """Improve g in place.
 
     Args:
         unit: the natural size of a change in eta, or 0 if it is that of eta itself.
         anchor: values of eta from which to take a first step by least squares, or nothing.
         root: gets W, with W W^T the inverse of the expected information.
     """
-    size, x = len(g), new_tile(len(design.units))
-    z = new_tile(size) if len(basis) else x
-    law, eta = new_caller(code[0], code[1], code[2], theta), new_tile(1)[0]
-    gram, extents = np.empty((size + 1, size + 1)), np.zeros(size + 1)
-    m = Sweeper(design, y, weights, offset, law, base, basis, x, z, eta, gram, extents, np.zeros(1))
-    r, work, passes = np.empty(gram.shape), np.empty((3, size)), np.zeros(1, np.int64)
-    stop, deviance = _first_step(m, anchor, g, r, root, work, passes), math.inf
+    usual, parts = EXPECTED if canonical else OBSERVED, parts_for(task[0].rows, len(g))
+    if parts < 2:
+        return _run_alone(task, usual, unit, anchor, max_steps, g, root)
+    state = _new_state(g, root, usual, unit, True)
+    with (
+        ThreadPoolExecutor(min(parts, config.NUMBA_NUM_THREADS)) as pool,
+        np.errstate(all="ignore"),
+    ):
+        return _run(Team(task, pool, parts), state, anchor, max_steps)
+
+
+@allocating_kernel
+def _run_alone(
+    task: Task, usual: int, unit: float, anchor: Array, max_steps: int, g: Array, root: Array
+) -> Ending:
+    return _run(new_sweeper(task), _new_state(g, root, usual, unit, False), anchor, max_steps)
+
+
+@allocating_kernel
+def _new_state(g: Array, root: Array, usual: int, unit: float, thrifty: bool) -> _State:
+    square = (len(g) + 1, len(g) + 1)
+    sums, passes = Sums(np.zeros(square), np.zeros(len(g) + 1)), np.zeros(1, np.intp)
+    step, trial = np.empty(len(g)), np.empty(len(g))
+    return _State(g, root, usual, unit, thrifty, sums, np.empty(square), step, trial, passes)
+
+
+def _sweep(m: Any, g: Array, kind: int, anchor: Array, sums: Sums) -> float:
+    return m.sweep(g, kind, anchor, sums)  # type: ignore[no-any-return]
+
+
+@implements(_sweep, Sweeper)
+def _sweep_all(m: Sweeper, g: Array, kind: int, anchor: Array, sums: Sums) -> float:
+    return sweep_rows(m, 0, m.design.rows, g, kind, anchor, sums)
+
+
+@two_way
+def _run(m: Any, s: _State, anchor: Array, max_steps: int) -> Ending:
+    stop, deviance = _first_step(m, s, anchor), math.inf
     if stop == Stop.CONVERGED.value:
-        kind = EXPECTED if canonical else OBSERVED
-        stop, deviance = _iterate(m, kind, unit, max_steps, g, r, root, work, passes)
-    return stop, deviance, m.pearson[0], passes[0]
+        stop, deviance = _iterate(m, s, max_steps)
+    return stop, float(deviance), float(s.sums.gram[-1, -1]), int(s.passes[0])
 
 
-@kernel
-def _first_step(
-    m: Sweeper, anchor: Array, g: Array, r: Array, root: Array, work: Array, passes: Index
-) -> int:
+@two_way
+def _first_step(m: Any, s: _State, anchor: Array) -> int:
     if not len(anchor):
         return Stop.CONVERGED.value
-    passes[0] += 1
-    if sweep(m, g, int(EXPECTED), anchor, passes[0] == 1) == math.inf:
+    if _visit(m, s, s.g, int(EXPECTED), anchor) == math.inf:
         return Stop.INVALID.value
-    stop = _invert(m, r, root)
+    stop = _invert(s.sums.gram, s.r, s.root)
     if stop == Stop.CONVERGED.value:
-        _solve(r, work[0])
-        add_multiple(g, 1.0, work[0])
+        _solve(s.r, s.step)
+        add_multiple(s.g, 1.0, s.step)
     return stop
 
 
-@kernel
-def _iterate(
-    m: Sweeper,
-    usual: int,
-    unit: float,
-    max_steps: int,
-    g: Array,
-    r: Array,
-    root: Array,
-    work: Array,
-    passes: Index,
-) -> tuple[int, float]:
-    step, idle, reach, kind = work[0], 0, 0.0, usual
-    deviance = _visit(m, g, kind, passes)
+@two_way
+def _iterate(m: Any, s: _State, max_steps: int) -> tuple[int, float]:
+    (gram, extents), idle, reach, kind = s.sums, 0, 0.0, s.usual
+    deviance = _visit(m, s, s.g, kind, s.g[:0])
     if deviance == math.inf:
         return Stop.INVALID.value, deviance
     for _ in range(max_steps):
-        if kind == OBSERVED and not cholesky(r, m.gram):
+        if kind == OBSERVED and not cholesky(s.r, gram):
             kind = EXPECTED
-            _visit(m, g, kind, passes)
-        if kind == EXPECTED and not cholesky(r, m.gram):
+            _visit(m, s, s.g, kind, s.g[:0])
+        if kind == EXPECTED and not cholesky(s.r, gram):
             return Stop.SINGULAR.value, deviance
-        gain, before, reach = _solve(r, step), reach, _reach(step, m.extents)
-        scale = unit or m.extents[len(g)]
+        gain, before, reach = _solve(s.r, s.step), reach, _reach(s.step, extents)
+        scale = s.unit or extents[-1]
         # Under separation the gain vanishes while the steps do not, so both must be small.
         spent = gain <= _NO_GAIN * abs(deviance)
-        if reach <= 1e-13 * (unit + m.extents[len(g)]) or (spent and reach <= _LAST_MOVE * scale):
-            deviance = _finish(m, kind, deviance - gain, g, work, passes)
-            return _invert(m, r, root), deviance
+        if reach <= 1e-13 * (s.unit + extents[-1]) or (spent and reach <= _LAST_MOVE * scale):
+            deviance = _finish(m, s, kind, deviance - gain)
+            return _invert(gram, s.r, s.root), deviance
         idle = idle + 1 if spent else 0
         if idle > 4:
             return Stop.DRIFTING.value, deviance
-        # Where passes are dear, one that should be the last also finds the covariance.
-        last = kind == OBSERVED and reach**3 <= _LAST_MOVE * scale * before**2
-        kind = EXPECTED if last and m.design.rows > _MANY_ROWS else usual
-        lower = _descend(m, kind, deviance, gain, reach <= 1e-3 * scale, g, work, passes)
+        last = kind == OBSERVED and reach * reach * reach <= _LAST_MOVE * scale * before * before
+        kind = EXPECTED if last and s.thrifty else s.usual
+        lower = _descend(m, s, kind, deviance, gain, reach <= 1e-3 * scale)
         if lower == math.inf:
             return Stop.STALLED.value, deviance
         deviance = lower
     return Stop.OUT_OF_STEPS.value, deviance
 
 
-@kernel
-def _reach(step: Array, extents: Array) -> float:
-    """Return a bound on how far a step moves the eta of any row."""
-    total = 0.0
-    for j in range(len(step)):
-        total += abs(step[j]) * extents[j]
-    return total
-
-
-@kernel
-def _visit(m: Sweeper, g: Array, kind: int, passes: Index) -> float:
+@two_way
+def _visit(m: Any, s: _State, g: Array, kind: int, anchor: Array) -> float:
     """Sweep, and return the deviance, or infinity if it or its derivatives are not finite."""
-    passes[0] += 1
-    deviance = sweep(m, g, kind, g[:0], passes[0] == 1)
+    s.passes[0] += 1
+    deviance = _sweep(m, g, kind, anchor, s.sums)
     for j in range(len(g)):
-        deviance += 0 * m.gram[j, len(g)]
+        deviance += 0 * s.sums.gram[j, -1]
     return deviance if deviance < math.inf else math.inf
+
+
+@two_way
+def _descend(m: Any, s: _State, kind: int, deviance: float, gain: float, short: bool) -> float:
+    """Move g by the step or a part of it, and return the new deviance, or infinity if none helps.
+
+    Rounding can hide what a `short` step gains, so its slopes may vouch for it instead, as in Hager
+    and Zhang (2005).
+    """
+    fraction = 1.0
+    for _ in range(_HALVINGS):
+        copy(s.trial, s.g)
+        add_multiple(s.trial, fraction, s.step)
+        found, slope = _visit(m, s, s.trial, kind, s.g[:0]), 0.0
+        for j in range(len(s.g)):
+            slope += s.sums.gram[j, -1] * s.step[j]
+        hidden = short or found - deviance <= _NO_GAIN * abs(deviance)
+        if found < deviance or (found < math.inf and hidden and abs(slope) <= 0.8 * gain):
+            copy(s.g, s.trial)
+            return found
+        fraction /= 2
+    return math.inf
+
+
+@two_way
+def _finish(m: Any, s: _State, kind: int, deviance: float) -> float:
+    """Take the last step, and leave the expected information in the sums."""
+    add_multiple(s.g, 1.0, s.step)
+    if kind == OBSERVED:
+        deviance = _visit(m, s, s.g, int(EXPECTED), s.g[:0])
+        if deviance == math.inf:  # over the edge of the domain
+            add_multiple(s.g, -1.0, s.step)
+            deviance = _visit(m, s, s.g, int(EXPECTED), s.g[:0])
+    return 0.0 if -1e-9 < deviance < 0 else deviance
 
 
 @kernel
@@ -180,59 +234,25 @@ def _solve(r: Array, step: Array) -> float:
 
 
 @kernel
-def _descend(
-    m: Sweeper,
-    kind: int,
-    deviance: float,
-    gain: float,
-    short: bool,
-    g: Array,
-    work: Array,
-    passes: Index,
-) -> float:
-    """Move g by the step or a part of it, and return the new deviance, or infinity if none helps.
-
-    Rounding can hide what a short step gains, so its slopes may vouch for it instead, as in Hager
-    and Zhang (2005).
-    """
-    step, trial, fraction = work[0], work[1], 1.0
-    for _ in range(_HALVINGS):
-        copy(trial, g)
-        add_multiple(trial, fraction, step)
-        found, slope = _visit(m, trial, kind, passes), 0.0
-        for j in range(len(g)):
-            slope += m.gram[j, len(g)] * step[j]
-        hidden = short or found - deviance <= _NO_GAIN * abs(deviance)
-        if found < deviance or (found < math.inf and hidden and abs(slope) <= 0.8 * gain):
-            copy(g, trial)
-            return found
-        fraction /= 2
-    return math.inf
+def _reach(step: Array, extents: Array) -> float:
+    """Return a bound on how far a step moves the eta of any row."""
+    total = 0.0
+    for j in range(len(step)):
+        total += abs(step[j]) * extents[j]
+    return total
 
 
 @kernel
-def _finish(m: Sweeper, kind: int, deviance: float, g: Array, work: Array, passes: Index) -> float:
-    """Take the last step, and leave the expected information in `gram`."""
-    add_multiple(g, 1.0, work[0])
-    if kind == OBSERVED:
-        deviance = _visit(m, g, int(EXPECTED), passes)
-        if deviance == math.inf:  # over the edge of the domain
-            add_multiple(g, -1.0, work[0])
-            deviance = _visit(m, g, int(EXPECTED), passes)
-    return 0.0 if -1e-9 < deviance < 0 else deviance
-
-
-@kernel
-def _invert(m: Sweeper, r: Array, root: Array) -> int:
+def _invert(gram: Array, r: Array, root: Array) -> int:
     """Factor the information, find its inverse root, and say whether that has enough digits."""
-    if not cholesky(r, m.gram):
+    if not cholesky(r, gram):
         return Stop.SINGULAR.value
     clear(root)
     inflation = 0.0
     for k in range(len(root)):
         root[k, k] = 1.0
         solve_lower(r, root[k])
-        inflation += m.gram[k, k] * dot(root[k], root[k])
+        inflation += gram[k, k] * dot(root[k], root[k])
     if inflation < SAFE_INFLATION:
         return Stop.CONVERGED.value
     return Stop.SKEWED.value if inflation < 1e11 else Stop.SINGULAR.value

@@ -102,8 +102,8 @@ class Search:
         (x, y, weights, offset, law), basis, base = self.problem, self.basis, self.coefficients
         g = np.zeros(basis.shape[1]) if len(basis) else base.copy()
         root = np.zeros((len(g), len(g)))
-        data = of_matrix(x), y, weights, offset, law.code, law.theta, law.canonical, law.unit
-        outcome = newton.run(*data, base, basis, anchor, max_steps, g, root)
+        task = of_matrix(x), y, weights, offset, base, basis, law.code, law.theta
+        outcome = newton.run(task, law.canonical, law.unit, anchor, max_steps, g, root)
         self.stop, self.deviance, self.pearson, passes = outcome
         self.passes += passes
         self.coefficients, self.root = (base + basis @ g, basis @ root) if len(basis) else (g, root)

@@ -64,38 +64,61 @@ class Sweeper(NamedTuple):
     Attributes:
         weights, offset: empty if there are none.
         basis: T, with Z = X T. If it is empty, Z is X and `base` is not used.
-        gram: gets the information matrix in its upper triangle, and the score in its last column.
-        extents: gets the largest magnitude in each column of Z, and lastly that of eta.
-        pearson: gets Pearson's statistic.
     """
 
     design: Design
     y: Array
     weights: Array
     offset: Array
-    law: Caller
     base: Array
     basis: Array
+    law: Caller
     x: Array
     z: Array
     eta: Array
+
+
+#: The first six fields of a `Sweeper`, and then the code of its law and theta.
+Task = tuple[Design, Array, Array, Array, Array, Array, tuple[int, int, int], float]
+
+
+@allocating_kernel
+def new_sweeper(task: Task) -> Sweeper:
+    """Make room to work on a task."""
+    design, y, weights, offset, base, basis, code, theta = task
+    x = new_tile(len(design.units))
+    z = new_tile(basis.shape[1]) if len(basis) else x
+    law = new_caller(code[0], code[1], code[2], theta)
+    return Sweeper(design, y, weights, offset, base, basis, law, x, z, new_tile(1)[0])
+
+
+class Sums(NamedTuple):
+    """What a sweep finds besides the deviance.
+
+    Attributes:
+        gram: the information in its upper triangle, and in its last column the score and then
+            Pearson's statistic.
+        extents: the largest magnitude in each column of Z, and lastly that of eta. Those of Z are
+            found only if they are all zero beforehand.
+    """
+
     gram: Array
     extents: Array
-    pearson: Array
 
 
 @kernel
-def sweep(m: Sweeper, g: Array, kind: int, anchor: Array, measure: bool) -> float:
-    """Return the deviance at g, and fill `gram` with this `kind` of information.
+def sweep_rows(
+    m: Sweeper, start: int, stop: int, g: Array, kind: int, anchor: Array, sums: Sums
+) -> float:
+    """Return the deviance of some rows at g, and set `sums` with this `kind` of information.
 
-    With an `anchor`, expand the deviance about those values of eta instead. `extents` are found
-    for Z only on request.
+    With an `anchor`, expand the deviance about those values of eta instead.
     """
-    size, out, total = len(g), m.law.out, 0.0
-    clear(m.gram)
-    m.extents[size] = m.pearson[0] = 0.0
-    for first in range(0, m.design.rows, TILE):
-        count = min(TILE, m.design.rows - first)
+    (gram, extents), size, out, total = sums, len(g), m.law.out, 0.0
+    measure, extents[size] = largest(extents[:size]) == 0, 0.0
+    clear(gram)
+    for first in range(start, stop, TILE):
+        count = min(TILE, stop - first)
         _predict(m, g, first, count)
         eta, score, information = m.eta[:count], out[SCORE, :count], out[kind, :count]
         _apply(m.law, anchor[first:] if len(anchor) else eta, m.y[first:], count)
@@ -108,13 +131,13 @@ def sweep(m: Sweeper, g: Array, kind: int, anchor: Array, measure: bool) -> floa
         total += total_of(out[DEVIANCE, :count])
         if not total < math.inf:
             return math.inf
-        m.pearson[0] += total_of(out[PEARSON, :count])
-        add_weighted_products(m.gram, m.z, information, size)
-        m.extents[size] = max(m.extents[size], largest(eta))
+        add_weighted_products(gram, m.z, information, size)
+        gram[size, size] += total_of(out[PEARSON, :count])
+        extents[size] = max(extents[size], largest(eta))
         for j in range(size):
-            m.gram[j, size] += dot(score, m.z[j])
+            gram[j, size] += dot(score, m.z[j])
             if measure:
-                m.extents[j] = max(m.extents[j], largest(m.z[j, :count]))
+                extents[j] = max(extents[j], largest(m.z[j, :count]))
     return total
 
 
