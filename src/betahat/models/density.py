@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -16,6 +17,7 @@ Range = tuple[Any, Any]
 REAL: Range = (-math.inf, math.inf)
 POSITIVE: Range = (0.0, math.inf)
 UNIT: Range = (0.0, 1.0)
+_LARGEST = np.float64(sys.float_info.max).view(np.int64)
 Guess = dict[str, Any]
 Tails = tuple[Any, Any]
 
@@ -116,6 +118,20 @@ class Distribution:
         return np.exp(self.logsf(x))
 
     logpmf, pmf = logpdf, pdf
+
+    def quantile(self, probability: Any) -> Any:
+        """Return the least value whose `cdf` reaches `probability`. This alone is not compiled."""
+        # Positive doubles are in the order of their bits, so halving on those takes 63 steps.
+        target = np.log(probability)
+        at_zero = self.logcdf(0.0)
+        sign = np.where(at_zero < target, 1, -1)
+        low = np.zeros(sign.shape, np.int64)
+        for bit in reversed(range(63)):
+            size = np.asarray(low + np.minimum(1 << bit, _LARGEST - low))
+            short = (self.logcdf(sign * size.view(float)) < target) == (sign > 0)
+            low = np.where(short, size, low)
+        found = np.where(sign > 0, np.nextafter(low.view(float), math.inf), 0.0 - low.view(float))
+        return np.where(np.isnan(at_zero + target), math.nan, found)[()]
 
     def truncated(self, low: Any = None, high: Any = None) -> Distribution:
         """Return the distribution of those values that lie from `low` to `high`, inclusive."""

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.compiler.routine import total_routine_for
-from betahat.compiler.tape import Tape
-from betahat.compiler.tracer import Tracer, lift, operand, shape_of
-from betahat.compiler.tracing import _merge_paths, _obstacle
+from betahat.compiler.tracer import Tracer
+from betahat.compiler.tracing import record
 from betahat.core.values import Array
 from betahat.models.calls import Call, real_values
 from betahat.models.compiled import DISAGREES
@@ -39,7 +38,7 @@ class CompiledTotal:
         checked: whether an earlier check of the same function and structure vouches for this one.
     """
 
-    __slots__ = ("_sizes", "call", "checked", "columns", "inputs", "routine", "shape")
+    __slots__ = ("call", "checked", "columns", "inputs", "routine", "shape", "sizes")
 
     def __init__(self, call: Call, result: Tracer) -> None:
         tape, self.call, self.shape = result.tape, call, result.shape
@@ -47,14 +46,14 @@ class CompiledTotal:
         self.columns = [c.flatten() if c.size <= LARGE else c.reshape(-1) for c in tape.columns]
         self.inputs = self.routine.pack(*tape.sizes, *map(address, self.columns), *tape.numbers)
         self.checked = not tape.doubtful and call.identity in self.routine.trusted
-        self._sizes = tape.sizes
+        self.sizes = tape.sizes
 
     def entry(self, order: int) -> Entry | str:
         """Return the code for derivatives up to order 0, 1 or 2, or what prevents it."""
         code = self.routine.code(order)
         if isinstance(code, str):
             return code
-        return Entry(code.addresses["total"], self.inputs, code.scratch_cells(self._sizes))
+        return Entry(code.addresses["total"], self.inputs, code.scratch_cells(self.sizes))
 
     def evaluate(self, vector: Array, order: int) -> Array:
         """Return the value, then any gradient, then any Hessian, in one flat array."""
@@ -109,14 +108,4 @@ def compile_total(call: Call, order: int) -> CompiledTotal | str:
 
 
 def _record(call: Call, parameters: int) -> Tracer | str:
-    tape = Tape(parameters)
-    try:
-        result = call.traced(tape)
-        if tape.conditions:
-            result = _merge_paths(call.traced, tape, result)
-        if type(result) is not Tracer or result.tape is not tape:
-            result = lift(result)
-            result = Tracer(tape, operand(tape, result, shape_of(result)), shape_of(result))
-    except Exception as error:
-        return _obstacle(tape.failure or error, error)
-    return str(tape.failure) if tape.failure else result
+    return record(call.traced, parameters)

@@ -1,0 +1,88 @@
+"""The covariance of maximum-likelihood estimates, where the observed information is not plain."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from betahat.core.notes import Note, listing
+from betahat.core.values import Array
+from betahat.inference.covariance import Covariance, Mask, covariance
+from betahat.inference.likelihood.optimum import Optimum
+from betahat.inference.likelihood.runs import Run
+from betahat.models.costs import Cost
+from betahat.models.parameters import Parameters
+from betahat.models.signature import unnamed
+
+
+def uncertainty(optimum: Optimum) -> tuple[Covariance, tuple[Note, ...]]:
+    """Invert the Hessian as far as it holds, and name the parameters that cannot be told apart.
+
+    A parameter that has no effect or runs off to infinity gets an infinite error. One on a bound
+    or an edge, beyond which the likelihood would curve upwards or is undefined, gets NaN. The
+    errors of the others are then those with it held.
+    """
+    run, survey = optimum.run, optimum.survey
+    assert survey is not None
+    s, hessian = run.state, run.room[0]
+    idle, unknown = survey.idle | (survey.heading != 0), survey.edge.copy()
+    tolerance = max(1e-12, 10 * s.blur)
+    if survey.kinked:
+        unknown |= optimum.on_bound()
+        hessian, tolerance = _secant_hessian(run, ~(idle | unknown)), 1e-4
+    for suspects in (optimum.on_bound(), ~idle):
+        if not _is_convex(hessian, ~(idle | unknown), max(1e-6, tolerance)):
+            unknown |= suspects
+    kept = ~(idle | unknown)
+    norms = np.sqrt(np.where(kept, hessian.diagonal(), 1))
+    curvatures, axes = np.linalg.eigh(hessian * np.outer(kept, kept) / norms / norms[:, None])
+    root = np.sqrt(curvatures.clip(0))[:, None] * axes.T * norms
+    found = covariance(root, norms, ~kept, math.sqrt(tolerance))
+    found.matrix[unknown & ~idle, unknown & ~idle] = math.nan
+    found = found._replace(rank=found.rank + int((~kept & ~survey.idle).sum()))
+    if not (names := optimum.named(found.tangled)):
+        return found, ()
+    message = (
+        f"{listing(names)} cannot be told apart: the likelihood depends only on a combination of "
+        "them, so their errors are infinite. Fix one, or write the model with fewer."
+    )
+    return found, (Note("not_identifiable", names, message, True),)
+
+
+def _is_convex(hessian: Array, kept: Mask, tolerance: float) -> bool:
+    block = hessian[np.ix_(kept, kept)]
+    if not (np.isfinite(block).all() and (block.diagonal() > 0).all()):
+        return False
+    norms = np.sqrt(block.diagonal())
+    return bool(np.linalg.eigvalsh(block / norms / norms[:, None]).min(initial=0) > -tolerance)
+
+
+def _secant_hessian(run: Run, kept: Mask) -> Array:
+    """Return the curvature over about two standard errors, which smooths out kinks.
+
+    Correlations magnify the roughness of such differences, so they are taken again along the
+    principal axes that the first ones show.
+    """
+    s, size = run.state, int(kept.sum())
+    hessian = np.zeros((s.size, s.size))
+    basis = np.diag(np.where(s.x, abs(s.x), 1)[kept])
+
+    def along_basis(z: Array) -> float:
+        point = s.x.copy()
+        point[kept] += basis @ z
+        return (
+            run.cost.value(point) if ((s.lower <= point) & (point <= s.upper)).all() else math.nan
+        )
+
+    for _ in range(2 if size else 0):
+        cost = Cost(along_basis)
+        cost.stencils.difference = 4 * s.unit
+        local = Run(cost, Parameters(unnamed(size), np.zeros(size)), s.unit)
+        if local.derivatives(np.zeros(size)).end:
+            break
+        inverse, found = np.linalg.inv(basis), local.room[0]
+        hessian[np.ix_(kept, kept)] = inverse.T @ found @ inverse
+        norms = np.sqrt(np.where(found.diagonal() > 0, found.diagonal(), 1))
+        basis = basis / norms @ np.linalg.eigh(found / norms / norms[:, None])[1]
+    return hessian

@@ -1,0 +1,204 @@
+"""Starting values for a likelihood that has none, or whose own led nowhere.
+
+Nothing is assumed of the model. A parameter is likely to be a value of the data, a spread, a rate,
+a slope, a count or a pure number, so values of each kind are drawn from the data. Each start is
+improved one parameter at a time, and then by a short descent. Some starts are fresh, and others
+redraw a part of the best so far, which is how a missing peak is found.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.values import Array
+from betahat.inference.covariance import Mask
+from betahat.inference.likelihood.runs import Run, Settings
+from betahat.models.costs import Cost
+from betahat.models.parameters import Parameters
+from betahat.solvers.minimize.valley import End
+
+_POOL_SIZE = 2048
+#: A search ends early once this many fresh starts, and most of all, have led to the best point.
+_AGREEMENT = 6
+#: A gain in log L that is small enough to be a fluke.
+_DOUBT = 5
+
+
+class Budget(NamedTuple):
+    """How many starts to try, values to try for each parameter in a sweep, and steps to take."""
+
+    starts: int
+    draws: int
+    steps: int
+
+
+_COMPILED, _PYTHON = Budget(60, 40, 80), Budget(12, 20, 40)
+
+
+class Candidate(NamedTuple):
+    """Where a short descent ended, and whether that is a minimum with curvature all round."""
+
+    cost: float
+    regular: bool
+    point: Array
+
+
+def plausible_values(columns: Sequence[Array], rows: int, rng: np.random.Generator) -> Array:
+    """Return values of all the kinds that a parameter may take, given the data."""
+    count, finite = _POOL_SIZE, [column[np.isfinite(column)] for column in columns]
+    varied = [column for column in finite if column.size and np.ptp(column)] or [np.array([0, 1.0])]
+    which = rng.integers(len(varied), size=count)
+    values = np.array([rng.choice(column, count) for column in varied])[which, np.arange(count)]
+    spreads = np.array([np.std(c / abs(c).max()) * abs(c).max() for c in varied])
+    spread, other = spreads[which], rng.choice(spreads, count)
+
+    def factors(low: float, high: float) -> Array:
+        return 10 ** rng.uniform(low, high, count)
+
+    signs = rng.choice([-1, 1], count)
+    kinds = {
+        "a value": (4, values),
+        "beyond the values": (1, values + 3 * spread * rng.normal(size=count)),
+        "a width": (3, spread * factors(-1.7, 0.5)),
+        "a rate": (2, factors(-1, 1.7) / spread),
+        "a rate from zero": (0.5, signs * factors(-1, 0.5) / np.where(values, abs(values), 1)),
+        "a slope": (1.5, signs * other / spread * factors(-1, 0.5)),
+        "a logarithm": (0.7, np.log(np.where(signs > 0, abs(values) + spread / 10, spread))),
+        "a count": (0.7, rows * factors(-1.5, 0.1)),
+        "a fraction": (1.5, rng.uniform(size=count)),
+        "a pure number": (2, signs * factors(-2, 1)),
+    }
+    shares, draws = map(np.array, zip(*kinds.values(), strict=True))
+    return draws[rng.choice(len(kinds), count, p=shares / shares.sum()), np.arange(count)]
+
+
+class Search:
+    """Descents from many starts, in which the `open` parameters are drawn afresh."""
+
+    def __init__(
+        self,
+        cost: Cost,
+        parameters: Parameters,
+        unit: float,
+        open: Mask,
+        columns: Sequence[Array],
+        rows: int,
+    ) -> None:
+        self._cost, self._parameters, self._unit = cost, parameters, unit
+        self._open, self._budget = np.flatnonzero(open), _COMPILED if cost.quick else _PYTHON
+        self._rng = np.random.default_rng(0)
+        self._found: list[Candidate] = []
+        self._fresh: list[float] = []
+        with np.errstate(all="ignore"):
+            pool = plausible_values(columns, rows, self._rng)
+        bounds = parameters.bounds.reshape(2, -1).T if parameters.bounds.size else None
+        self._pools = {
+            j: pool if bounds is None else self._within(pool, *bounds[j])
+            for j in self._open.tolist()
+        }
+
+    def _within(self, pool: Array, low: float, high: float) -> Array:
+        """Keep the values that are inside the bounds, and add others that the bounds suggest."""
+        if math.isfinite(high - low):
+            others = self._rng.uniform(low, high, _POOL_SIZE // 2)
+        else:
+            others = (low + abs(pool) if low > -math.inf else high - abs(pool))[: _POOL_SIZE // 8]
+        values = np.concatenate([pool, others])
+        inside = values[(low < values) & (values < high)]
+        return inside if inside.size else np.array([np.clip(0, low, high)])
+
+    def _draw(self, j: int, count: int) -> Array:
+        pool = self._pools[j]
+        return pool[(self._rng.random(count) * len(pool)).astype(int)]  # type: ignore[no-any-return]
+
+    def _redrawn(self, point: Array, chosen: Sequence[int] | Array) -> Array | None:
+        """Return a point with new values for some parameters, at which the cost is finite."""
+        for count in (4, 10 * self._budget.draws):
+            points = np.tile(point, (count, 1))
+            for j in chosen:
+                points[:, j] = self._draw(int(j), count)
+            costs = self._cost.values(points)
+            if costs.min() < math.inf:
+                return points[costs.argmin()]  # type: ignore[no-any-return]
+        return None
+
+    def _sweep(self, point: Array, order: Sequence[int] | Array) -> Array:
+        """Give each parameter in turn the best of some new values, or leave it."""
+        points = np.tile(point, (self._budget.draws, 1))
+        for j in order:
+            points[1:, j] = self._draw(int(j), len(points) - 1)
+            points[:, j] = points[self._cost.values(points).argmin(), j]
+        return points[0]  # type: ignore[no-any-return]
+
+    def _descend(self, start: Array) -> Candidate:
+        steps = self._budget.steps + 2 * len(start)
+        run = Run(self._cost, self._parameters, self._unit, Settings(max_steps=steps))
+        run.tolerance = 1e-6 * self._unit
+        s = run.descend(start)
+        cost = s.cost if s.end != End.BAD_START and math.isfinite(s.cost) else math.inf
+        return Candidate(cost, s.end == End.MINIMUM and not s.shift, s.x)
+
+    def _attempt(self, number: int) -> None:
+        given, order = self._parameters.start, self._rng.permutation(self._open)
+        best = self._credible()[:1]
+        fresh = number < 2 * _AGREEMENT or number % 2 == 0 or not best
+        if not fresh:
+            order = order[: self._rng.integers(1, 4)]
+        start = self._redrawn(given if fresh else best[0].point, order) if number else given
+        if start is not None:
+            # Sweeps put a wild start in scale, but too many would lead all starts to one place.
+            self._found.append(
+                self._descend(self._sweep(start, np.tile(order, 1 + number % 3 % 2)))
+            )
+            self._fresh += [self._found[-1].cost] * fresh
+
+    def _hits(self, candidate: Candidate) -> int:
+        """Count the fresh starts that led to the same cost."""
+        return sum(abs(cost - candidate.cost) < 0.05 * self._unit for cost in self._fresh)
+
+    def _credible(self) -> list[Candidate]:
+        """Return the candidates, the best first. Of those that tie, that is the earliest.
+
+        One that lies far below every regular minimum may be on its way down a spike, or out to
+        where the model is no longer a density. It counts only if several starts have reached it.
+        Where there are spikes there are also narrow maxima, on chance clusters of two or three
+        values, so one that is seldom reached must then win by a margin.
+        """
+        finite, margin = [c for c in self._found if c.cost < math.inf], _DOUBT * self._unit
+        floor = min((c.cost for c in finite if c.regular), default=-math.inf) - margin
+        credible = [c for c in finite if c.cost > floor or self._hits(c) > 1]
+        spiky = len(credible) < len(finite)
+
+        def rank(c: Candidate) -> float:
+            return round((c.cost + margin * (spiky and self._hits(c) < 2)) / self._unit, 2)
+
+        return sorted(credible, key=rank)
+
+    def finalists(self, margin: float) -> list[Array]:
+        """Search, and return the distinct points whose cost is within `margin` of the best."""
+        self._found.append(self._descend(self._parameters.start))
+        for number in range(self._budget.starts):
+            self._attempt(number)
+            best = self._credible()[:1]
+            if (
+                best
+                and best[0].regular
+                and self._hits(best[0]) >= max(_AGREEMENT, 0.7 * len(self._fresh))
+            ):
+                break
+        ranked, chosen = self._credible(), list[Candidate]()
+        for c in ranked:
+            if not chosen or chosen[-1].cost + 0.01 * self._unit < c.cost < chosen[0].cost + margin:
+                chosen.append(c)
+        chosen = chosen[:3]
+        if not any(c.regular for c in chosen):
+            chosen += [c for c in ranked if c.regular][:1]
+        return [c.point for c in chosen]
+
+    def lowest(self) -> Candidate:
+        """Return the lowest point that was met, credible or not."""
+        return min(self._found, key=lambda c: c.cost)

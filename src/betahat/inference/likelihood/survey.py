@@ -1,0 +1,182 @@
+"""A look around a point where a run has ended, but which is not plainly a minimum.
+
+Derivatives cannot tell a saddle from a ridge, a limit at infinity from a flat floor, or a kink from
+a failure. Values of the cost along a few rays can.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from betahat.core.values import Array
+from betahat.inference.likelihood.rough import polished
+from betahat.inference.likelihood.runs import Run
+from betahat.solvers.minimize.valley import End
+
+#: How far along a ray the cost is tried, where 1 doubles a parameter.
+_LADDER = 3.0 ** np.arange(-18, 4)
+#: No more rays than this of each kind.
+_MAX_RAYS = 30
+#: Differences that are blurred more than this have met noise or a kink.
+ROUGH = 1e-4
+
+
+class Survey:
+    """What the surroundings show. It may move the run's point to a slightly lower one.
+
+    Attributes:
+        better: a point to go on from, if there is one. The rest are then not filled in.
+        heading: where the cost falls without end, the sign of each parameter's motion.
+        collapsing: the parameters that head for a point where the cost is minus infinity.
+        idle: those that have no effect here.
+        edge: those that lie against a region where the cost is undefined.
+        kinked: whether the cost has no second derivative here.
+    """
+
+    def __init__(self, run: Run) -> None:
+        s = self._state = run.state
+        self._run, self._hessian = run, run.room[0]
+        self._reach = np.where(s.peak, s.peak, 1)
+        self._sizes = np.where(s.x, abs(s.x), self._reach)
+        # Changes of the cost: one that is next to nothing, and the least worth going on for.
+        self._level = 1e-3 * s.unit + 1e3 * s.resolution
+        self._slight = 1e-9 * s.unit + 30 * s.resolution
+        self.better: Array | None = None
+        self._lowest = s.cost - self._slight
+        self.heading = np.zeros(s.size)
+        self.collapsing, self.idle, self.edge = np.zeros((3, s.size), bool)
+        self.kinked = False
+        with np.errstate(all="ignore"):
+            self._look()
+
+    def _look(self) -> None:
+        s = self._state
+        if s.end == End.UNBOUNDED:
+            self.heading = (
+                np.sign(s.step)
+                * (abs(s.x) > 1e-3 * self._reach)
+                * (abs(s.step) > 1e-3 * self._sizes)
+            )
+            return
+        if s.end != End.MINIMUM:  # scales that have shrunk to nothing, with the cost still falling
+            pull, matters = s.gradient * s.x, 1e-2 * s.unit or 1e-6 * (s.first_cost - s.cost)
+            self.collapsing = (abs(s.x) < 1e-30 * s.peak) & (pull > matters) & (matters > 0)
+        if self.collapsing.any() or s.end == End.OUT_OF_STEPS:
+            return
+        soft = self._soft_directions()
+        self._follow_rays(soft)
+        if self.heading.any():
+            return
+        near = s.end == End.MINIMUM or s.decrement <= 1e-8 * s.unit + 1e3 * s.resolution
+        rough = s.blur > ROUGH or (s.end == End.STALLED and not near)
+        if rough:
+            self._polish()
+        elif self.better is None and not near:
+            self.better = s.x.copy()
+        elif self.better is None and soft:
+            self._nudge(soft[0])
+        if self.better is None:
+            self._inspect(rough)
+
+    def _offer(self, point: Array, cost: float) -> None:
+        if cost < self._lowest:
+            self.better, self._lowest = point, cost
+
+    def _soft_directions(self) -> list[Array]:
+        """Return those in which the cost does not clearly curve upwards."""
+        s, free = self._state, np.flatnonzero(self._state.held == 0)
+        if not self._hessian.size:  # so any may be
+            return list(np.random.default_rng(0).normal(size=(4, s.size)) * self._reach)
+        scaled = self._hessian / s.scales / s.scales[:, None]
+        curvatures, axes = np.linalg.eigh(np.nan_to_num(scaled[np.ix_(free, free)]))
+        soft = axes.T[curvatures < max(1e-9, 100 * s.blur)][:_MAX_RAYS]
+        return [np.bincount(free, axis, s.size) / s.scales for axis in soft]
+
+    def _follow_rays(self, soft: list[Array]) -> None:
+        s = self._state
+        moving = abs(s.newton) > 1e-6 * self._sizes
+        if self._hessian.size:
+            self.idle = (s.gradient == 0) & ~self._hessian.any(axis=0)
+            moving |= self._hessian.diagonal() <= 0
+        for j in np.flatnonzero(moving & (s.held == 0))[:_MAX_RAYS]:
+            rises = self._follow(np.arange(s.size) == j)
+            if (
+                self.idle[j]
+                and (np.nan_to_num(rises, posinf=0).max(axis=1) > 100 * self._level).all()
+            ):
+                self.idle[j], self.kinked = False, True  # on the lowest tread of a staircase
+        for direction in soft + [s.newton, s.x * moving] * bool(moving.any()):
+            self._follow(direction)
+        if self._lowest < s.cost - 100 * self._level:
+            self.heading[:] = 0
+        elif self.heading.any():
+            self.better = None
+
+    def _follow(self, direction: Array) -> Array:
+        """Try a ray both ways, and return the rises of the cost: ahead, and then behind."""
+        s = self._state
+        direction = direction / np.max(abs(direction) / self._sizes)
+        if not np.isfinite(direction).all():
+            return np.zeros((2, 1))
+        # A parameter that has shrunk to nothing is also tried at the sizes that it once had.
+        further = 1 / np.max(abs(direction) / self._reach)
+        ladder = np.r_[_LADDER, further * _LADDER[8:]] if further > 30 else _LADDER
+        free = s.x + np.multiply.outer([ladder, -ladder], direction)
+        points = np.clip(free, s.lower, s.upper).reshape(-1, s.size)
+        costs = self._run.cost.values(points)
+        self._offer(points[costs.argmin()], costs.min())
+        rises = costs.reshape(2, -1) - s.cost
+        open_ended = (points.reshape(free.shape) == free).all(axis=(1, 2)) & (further < 1e3)
+        for side, way in enumerate((direction, -direction)):
+            if open_ended[side] and self._is_endless(way, rises[side], rises[1 - side]):
+                self.heading += np.sign(way) * (abs(way) > 0.02 * self._sizes)
+        return rises
+
+    def _is_endless(self, direction: Array, ahead: Array, behind: Array) -> bool:
+        """Say whether the cost came down this way, and never goes up again."""
+        s = self._state
+        journey = (s.x - self._run.parameters.start) / self._sizes
+        came = s.gradient @ direction < 0 or (s.unit and journey @ (direction / self._sizes) > 0.5)
+        return bool(came and ahead.max() <= self._level and behind.max() > 100 * self._level)
+
+    def _nudge(self, direction: Array) -> None:
+        """Go down again from nearby, as the way down from a flat point may be curved."""
+        s = self._state
+        step = direction / np.max(abs(direction) / self._reach) / 1000
+        found = self._run.aside().descend(np.clip(s.x + step, s.lower, s.upper))
+        if found.end != End.BAD_START and found.cost < s.cost - self._level:
+            self._offer(found.x, found.cost)
+
+    def _polish(self) -> None:
+        """Go on without smoothness. If that gets nowhere, this is the minimum."""
+        s, sizes = self._state, np.maximum(self._sizes, 1e-3 * self._reach)
+        point, cost = polished(self._run, s.x if self.better is None else self.better, sizes)
+        self.better = None
+        if cost < s.cost - self._slight and (abs(point - s.x) > 1e-8 * sizes).any():
+            self.better = point
+        elif cost < s.cost:
+            s.x[:], s.cost = point, cost
+
+    def _inspect(self, rough: bool) -> None:
+        """Tell a kink from the edge of the domain, and both from a spike with no bottom."""
+        s = self._state
+        if s.held.any():  # close enough counted as on the bound
+            point = np.where(s.held, np.where(s.gradient > 0, s.lower, s.upper), s.x)
+            if (point != s.x).any() and self._run.cost.value(point) <= s.cost + self._slight:
+                s.x[:] = point
+        if not (rough or s.shift) or s.size > 100 * _MAX_RAYS:
+            return
+        if rough:
+            self.edge[:] = np.isinf(self._rises(1e-8)).any(axis=0)
+            self.kinked |= not self.edge.any()
+        least = abs(self._rises(1e-13)).min(axis=0)
+        matters = 0.1 * s.unit or 1e-2 * (s.first_cost - s.cost) or math.inf
+        self.collapsing = least > matters + 1e3 * s.resolution * self._run.cost.exact
+
+    def _rises(self, share: float) -> Array:
+        """Return the rises of the cost as each parameter grows by this share, and as it shrinks."""
+        s, steps = self._state, share * np.diag(self._sizes)
+        points = np.clip(np.vstack([s.x + steps, s.x - steps]), s.lower, s.upper)
+        return self._run.cost.values(points).reshape(2, -1) - s.cost
