@@ -3,74 +3,130 @@
 from __future__ import annotations
 
 import argparse
-import io
+import re
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
-from betahat.cli import options
+from betahat.cli import options, outputs
 from betahat.core.errors import ConvergenceError, InputError
 
 if TYPE_CHECKING:
     from betahat.results.fit import Fit
 
 _FIELDS = "params stderr converged cov rss r2 loglik aic nobs dof evaluations backend notes"
-_PLOT_FORMATS = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("formula", help='such as "y ~ a*exp(-k*t) + c"')
-    parser.add_argument("data", type=Path, help="a CSV file, or other delimited text")
+    add = parser.add_argument
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    add("formula", help='such as "y ~ a*exp(-k*t) + c"; for several responses, join them by ";"')
+    add("data", type=Path, help="a CSV file, or other delimited text")
     options.add_parameter_options(parser)
-    parser.add_argument(
-        "--fixed", metavar="NAME=VALUE", action="append", default=[], help="do not estimate this"
-    )
-    parser.add_argument("--sigma", metavar="COLUMN", help="known standard deviations")
-    parser.add_argument("--weights", metavar="COLUMN", help="weights of the squared residuals")
-    parser.add_argument(
+    add("--fixed", metavar="NAME=VALUE", help="a number, or a formula in others", **repeated)
+    add("--sigma", metavar="COLUMN", help="known standard deviations")
+    add("--weights", metavar="COLUMN", help="weights of the squared residuals")
+    add("--sigma-x", metavar="COLUMN", help="known standard deviations of the predictor")
+    add("--loss", help="huber, soft_l1 or cauchy, to lessen the pull of outliers")
+    add(
         "--search", action=argparse.BooleanOptionalAction, help="always, or never, try other starts"
     )
-    parser.add_argument("--method", default="lm", help="lm, gauss-newton, gradient or marquardt")
-    parser.add_argument("--max-steps", type=int, metavar="N")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="save data, curve and residuals")
-    parser.add_argument("--logx", action="store_true", help="plot on a logarithmic x axis")
+    add("--method", default="lm", help="lm, gauss-newton, gradient or marquardt")
+    add("--max-steps", type=int, metavar="N")
+    add(
+        "--confint", choices=("profile", "bootstrap", "wald"), help="add 95%% limits by this method"
+    )
+    add(
+        "--derive", metavar="FORMULA", help='add a function of them, such as "log(2)/k"', **repeated
+    )
+    add("--save", type=Path, metavar="FILE", help="save the fit as JSON, for betahat.load")
+    add("--plot", type=Path, metavar="FILE", help="save data, curve and residuals")
+    add("--logx", action="store_true", help="plot on a logarithmic x axis")
+    add("--band", choices=("confidence", "prediction", "both"), help="shade this in the plot")
+    add("--components", action="store_true", help="plot the terms of the sum")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    plot = arguments.plot
-    if plot and plot.suffix.lower() not in _PLOT_FORMATS:
-        raise InputError(f"--plot {plot}: the name must end in one of {', '.join(_PLOT_FORMATS)}.")
-    if plot and not plot.parent.is_dir():
-        raise InputError(f"--plot {plot}: there is no folder {plot.parent}.")
+    outputs.check("--plot", arguments.plot)
+    outputs.check("--save", arguments.save, (".json",))
+    if arguments.save and arguments.save.resolve() == arguments.data.resolve():
+        raise InputError(f"--save {arguments.save} would overwrite the data.")
     from betahat.estimators.fit import fit
 
     try:
         result = fit(
-            arguments.formula,
+            _formulas(arguments.formula),
             arguments.data,
             start=options.values("--start", arguments.start),
             bounds=options.bounds(arguments.bounds),
-            fixed=options.values("--fixed", arguments.fixed),
+            fixed=_fixed(arguments.fixed),
             sigma=arguments.sigma,
             weights=arguments.weights,
+            sigma_x=arguments.sigma_x,
+            loss=arguments.loss,
             search=arguments.search,
             method=arguments.method,
             max_steps=arguments.max_steps,
         )
     except ConvergenceError as error:
-        _show(error.result, arguments)  # the best point reached helps to choose another start
+        if error.result:  # the best point reached helps to choose another start
+            _show(error.result, arguments, {})
         raise
-    _show(result, arguments)
+    more: dict[str, Any] = {}
+    if arguments.confint:
+        more["confint"] = result.confint(method=arguments.confint)
+    if arguments.derive:
+        more["derived"] = {
+            text: result.derive(text, method=arguments.confint) for text in arguments.derive
+        }
+    _show(result, arguments, more)
+    if arguments.save:
+        result.save(arguments.save)
 
 
-def _show(result: Fit, arguments: argparse.Namespace) -> None:
+def _formulas(text: str) -> list[str]:
+    """Split at each semicolon that is not within backticks, and so has an even number after it."""
+    return [part for part in re.split(r";(?=[^`]*(?:`[^`]*`[^`]*)*$)", text) if part.strip()] or [
+        text
+    ]
+
+
+def _fixed(texts: list[str]) -> dict[str, Any]:
+    fixed: dict[str, Any] = dict(options._assignments("--fixed", texts))
+    for name, text in fixed.items():
+        with suppress(ValueError):
+            fixed[name] = float(text)
+    return fixed
+
+
+def _show(result: Fit, arguments: argparse.Namespace, more: dict[str, Any]) -> None:
+    derived = more.get("derived", {})
     if arguments.json:
-        options.print_json(result, *_FIELDS.split())
+        fields = {name: getattr(result, name) for name in _FIELDS.split()} | more
+        if derived:
+            keys = ("value", "stderr", "interval")
+            fields["derived"] = {
+                t: {key: getattr(d, key) for key in keys} for t, d in derived.items()
+            }
+        options.print_json(SimpleNamespace(**fields), *fields)
     else:
-        print(result.summary())
-    if arguments.plot:
-        import matplotlib
+        blocks = [result.summary()]
+        if limits := more.get("confint"):
+            blocks.append(_limits(result, limits, arguments.confint))
+        print(*blocks, *map(repr, derived.values()), sep="\n\n")
+    band = arguments.band if result.converged else None
+    outputs.save_plot(
+        arguments.plot,
+        lambda: result.plot(logx=arguments.logx, interval=band, components=arguments.components),
+    )
 
-        matplotlib.use("agg")
-        image = io.BytesIO()  # so that a failure leaves no half-written file
-        result.plot(logx=arguments.logx).savefig(image, format=arguments.plot.suffix[1:], dpi=150)
-        arguments.plot.write_bytes(image.getvalue())
+
+def _limits(result: Fit, limits: dict[str, Any], method: str) -> str:
+    import numpy as np
+
+    labels = result.params.layout.labels
+    rows = zip(labels, *map(np.hstack, zip(*limits.values(), strict=True)), strict=True)
+    width = max(map(len, labels))
+    lines = (f"{label:{width}}   {low:12.6g}   {high:12.6g}" for label, low, high in rows)
+    return "\n".join([f"95% limits by {method}", *lines])

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.records import Step
@@ -15,7 +17,7 @@ from betahat.inference.estimate import Description
 from betahat.inference.minimum import settings
 from betahat.models.calls import CurveCall
 from betahat.models.curves import FunctionCurve
-from betahat.models.observations import Observations, observe
+from betahat.models.observations import Labels, Observations, observe
 from betahat.models.parameters import Parameters
 from betahat.models.signature import by_position, signature_of
 from betahat.models.snapshot import arrays_in, floats, predictors
@@ -23,7 +25,7 @@ from betahat.results.fit import Fit
 
 
 def fit(
-    model: Callable[..., Any] | str,
+    model: Callable[..., Any] | str | list[str] | tuple[str, ...],
     x: Any = None,
     y: Any = None,
     start: Any = None,
@@ -33,6 +35,8 @@ def fit(
     weights: Any = None,
     bounds: Any = None,
     fixed: Mapping[str, Any] | None = None,
+    loss: str | None = None,
+    sigma_x: Any = None,
     search: bool | None = None,
     method: str = "lm",
     jacobian: Callable[..., Any] | str | None = None,
@@ -45,13 +49,19 @@ def fit(
 
     Args:
         model: a function f(x, a, b, ...), or a formula whose names are columns and parameters.
+            In a formula, a[run] is a parameter with a value for each group of the column run.
+        y: an array, or a dict or frame of several responses, each with its own noise level. For
+            those, a function returns a dict, a tuple or an array, and formulas come as a list.
         data: a path, a pandas or polars frame, or a dict of arrays. With a function, `x` and `y`
             then name its columns.
         start: a dict, or a sequence in the order of the parameters. What is left out is sought.
         sigma: known standard deviations, or the covariance matrix of y. Errors are then absolute.
         weights: multiply the squared residuals. The noise level is then estimated.
         bounds: {name: (low, high)}, with None for an open side.
-        fixed: {name: value} for parameters that are not to be estimated.
+        fixed: {name: value} for parameters that are not to be estimated. A value may be a formula
+            in other parameters, such as "c1 + 1.2", which ties it to them.
+        loss: "huber", "soft_l1" or "cauchy", to lessen the pull of outliers.
+        sigma_x: known standard deviations of x, or a dict of them by predictor.
         search: True takes the best minimum that a search finds, and False stays with the one that
             the start leads to. By default there is a search only if that one is plainly poor.
         method: "lm" (trust-region Levenberg-Marquardt), "gauss-newton", "gradient" or "marquardt".
@@ -63,29 +73,73 @@ def fit(
         InputError: the data, the model or an option cannot be used.
         ConvergenceError: no minimum was reached. Its `result` is the best point.
     """
-    problem: Problem
-    if isinstance(model, str):
+    problem: CurveFit
+    if isinstance(model, str | list | tuple):
         from betahat.estimators.formula_fit import FormulaFit
 
         if y is not None or (x is None) == (data is None):
             raise InputError("A formula takes one table: fit(formula, data, start=...).")
-        problem = FormulaFit(
-            model, x if data is None else data, start, sigma, weights, bounds, fixed
-        )
+        table = x if data is None else data
+        problem = FormulaFit(model, table, start, sigma, weights, bounds, fixed, sigma_x)
     else:
+        names = None
         if data is not None:
             from betahat.estimators.formula_fit import named_columns
 
-            x, y, sigma, weights = named_columns(data, x, y, sigma, weights)
-        problem = _FunctionFit(model, x, y, start, sigma, weights, bounds, fixed)
-    return problem.solve(jacobian, settings(method, max_steps, callback, lambda0, nu, search))
+            x, y, sigma, weights, sigma_x, names = named_columns(
+                data, x, y, sigma, weights, sigma_x
+            )
+        problem = _FunctionFit(model, x, y, start, sigma, weights, bounds, fixed, names)
+    how = settings(method, max_steps, callback, lambda0, nu, search)
+    if loss is None and sigma_x is None and not problem.responses:
+        return problem.solve(jacobian, how)
+    from betahat.estimators.reweighted import loss_named, reweighted
+    from betahat.estimators.variants import concluded
+
+    if sigma_x is None:
+        return concluded(reweighted(problem, loss_named(loss), problem.responses, jacobian, how))
+    from betahat.estimators.orthogonal import with_errors_in_x
+
+    sigma_x = sigma_x if problem.sigma_x is None else problem.sigma_x
+    return concluded(with_errors_in_x(problem, sigma_x, loss_named(loss), jacobian, how))
 
 
 class CurveFit(Problem):
-    """A problem whose call is f(x, *parameters), and whose data are known before it is called."""
+    """A problem whose call is f(x, *parameters), and whose data are known before it is called.
+
+    Attributes:
+        responses: their names, if there are several.
+        sigma_x: that option, if names of columns in it have been replaced by the columns.
+    """
 
     call: CurveCall
     data: Observations
+    responses: tuple[str, ...] = ()
+    sigma_x: Any = None
+
+    def observe_several(self, y: Any, sigma: Any, weights: Any, needed: Any) -> None:
+        """Set `data` from a dict or a frame of responses, and the arrays that each row needs."""
+        from betahat.models.several import for_each_response, response_columns
+
+        self.responses, columns = response_columns(y)
+        rows, width, row = *columns.shape, self.labels.row
+        sigma, weights = (
+            for_each_response(option, role, self.responses, rows)
+            for option, role in ((sigma, "sigma"), (weights, "weights"))
+        )
+        self.labels = Labels(" or ".join(self.responses), "", lambda cell: row(cell // width))
+        self.data = observe(columns, sigma, weights, needed, self.labels)
+
+    def description(self, model: str, details: tuple[tuple[str, str], ...] = ()) -> Description:
+        """Return what `describe` does, given the model as text."""
+        response, predictors = (
+            ", ".join(self.responses) or self.labels.response,
+            tuple(self.predictors),
+        )
+        title = "Nonlinear least squares"
+        return Description(
+            title, model, response, predictors, details, self.labels.scatter, self.responses
+        )
 
     def observations(self, shape: tuple[int, ...]) -> Observations:
         data, free = self.data, self.call.parameters.start
@@ -131,7 +185,9 @@ class _FunctionFit(CurveFit):
         weights: Any,
         bounds: Any,
         fixed: Mapping[str, Any] | None,
+        names: tuple[tuple[str, ...], str] | None,
     ) -> None:
+        """`names` are those of the columns that x and y came from, if they did."""
         signature = signature_of(function, 1)
         if y is None:
             raise InputError("A function needs both x and y: fit(f, x, y, start=...).")
@@ -140,7 +196,19 @@ class _FunctionFit(CurveFit):
         self._function, self._positional, self._given_y = function, positional, y
         x = predictors(x)
         self.predictors = list(arrays_in(x, signature.data))
-        self.data = observe(floats(y, "y"), sigma, weights, self.predictors)
+        if names:
+            self.labels = Labels(names[1] or "y")
+            if len(names[0]) == len(self.predictors):
+                self.predictors = [
+                    (n, x) for n, (_, x) in zip(names[0], self.predictors, strict=True)
+                ]
+        if type(y) is np.ndarray or not (isinstance(y, Mapping) or hasattr(y, "columns")):
+            self.data = observe(floats(y, "y"), sigma, weights, self.predictors, self.labels)
+        else:
+            from betahat.models.several import Stacked
+
+            self.observe_several(y, sigma, weights, self.predictors)
+            function = Stacked(function, self.responses)
         self.call = CurveCall(
             by_position(function, layout.names, positional), parameters, signature, x
         )
@@ -153,6 +221,8 @@ class _FunctionFit(CurveFit):
     def describe(self) -> Description:
         name = getattr(self._function, "__name__", type(self._function).__name__)
         arguments = ", ".join([self.call.identity.data, *self.call.parameters.layout.names])
-        response = str(getattr(self._given_y, "name", None) or "y")
-        model = f"{response} ~ {name.replace('<lambda>', 'f')}({arguments})"
-        return Description("Nonlinear least squares", model, response, tuple(self.predictors))
+        about = self.description("")
+        if not self.responses:
+            about.response = str(getattr(self._given_y, "name", None) or about.response)
+        about.model = f"{about.response} ~ {name.replace('<lambda>', 'f')}({arguments})"
+        return about

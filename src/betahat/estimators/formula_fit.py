@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -14,47 +15,84 @@ from betahat.core.values import Array, Layout
 from betahat.data.table import Table, as_table
 from betahat.estimators.fit import CurveFit
 from betahat.formulas.binding import bind
-from betahat.formulas.parser import Formula, parse_model
+from betahat.formulas.expression import Expression
+from betahat.formulas.parser import Formula, parse_expression, parse_model
 from betahat.inference.estimate import Description
 from betahat.models.calls import CurveCall
 from betahat.models.formula import FormulaCurve, column_named
 from betahat.models.observations import Labels, observe
-from betahat.models.parameters import Parameters, starts_for
+from betahat.models.parameters import Grouped, Parameters, starts_for
 from betahat.models.snapshot import floats
 
 
 class FormulaFit(CurveFit):
-    """A formula, bound to the columns of a table."""
+    """A formula, or one for each response, bound to the columns of a table."""
+
+    curve: FormulaCurve
 
     def __init__(
         self,
-        text: str,
+        text: str | Sequence[str],
         data: Any,
         start: Any,
         sigma: Any,
         weights: Any,
         bounds: Any,
         fixed: Mapping[str, Any] | None,
+        sigma_x: Any,
     ) -> None:
-        formula = self._formula = parse_model(text)
-        scatter = weights if sigma is None else sigma
-        label = scatter if isinstance(scatter, str) else ""
-        names = formula.response.names + formula.model.names
-        table = as_table(data, (*names, label) if label else names)
+        system = self._system = _read(text if isinstance(text, str) else tuple(text))
+        options = () if sigma is weights is sigma_x is None else _named(sigma, weights, sigma_x)
+        table = as_table(data, system.names + options)
         declared = [name for o in (start, bounds, fixed) if isinstance(o, Mapping) for name in o]
-        self._columns, layout = _bound(formula, table.names, tuple(declared), label)
+        self._columns, layout = _bound(system, table.names, tuple(declared), options)
+        factors = {c: table.factor(self._columns[c]) for _, c in system.grouped.values()}
+        columns = {
+            n: floats(table.numbers(c), c) for n, c in self._columns.items() if n in system.numeric
+        }
+        x: dict[str, Any] = {name: columns[name] for name in system.right if name in columns}
+        used = {name: self._columns[name] for name in x}
+        self.predictors = [(used[name], values) for name, values in x.items()]
+        if sigma_x is not None:
+            self.sigma_x = _looked_up(table, sigma_x)
+        self._observe(table, columns, sigma, weights, factors)
+        grouped, levels = {}, {}
+        for name, (parameter, key) in system.grouped.items():
+            column = self._columns[key]
+            present = factors[key].with_levels(factors[key].present(self._rows_in_use()))
+            grouped[name], levels[column] = (parameter, column), present.levels
+            x[f"[{column}]"] = present.codes
+        if grouped:
+            _check_ties(dict(grouped.values()), fixed or {})
+            layout = Grouped(layout.names, (), {p: levels[c] for p, c in grouped.values()})
+            bounds = {} if bounds is None else bounds  # which has each start spread over its groups
         parameters = Parameters(layout, starts_for(layout, start, fixed), bounds, fixed)
-        columns = {name: floats(table.numbers(c), c) for name, c in self._columns.items()}
-        self.labels = Labels(formula.response.text, label, table.locate)
-        x = {name: columns[name] for name in formula.model.names if name in columns}
-        self.predictors = [(self._columns[name], values) for name, values in x.items()]
-        sigma, weights = _looked_up(table, sigma), _looked_up(table, weights)
-        self.data = observe(self._response(columns), sigma, weights, self.predictors, self.labels)
-        self.curve = FormulaCurve(formula.model, {n: self._columns[n] for n in x}, parameters)
-        self.call = CurveCall(self.curve.evaluate, parameters, formula.model, x)
+        self.curve = FormulaCurve(system.models, used, parameters, grouped, levels, x)
+        self.call = CurveCall(self.curve, parameters, system.models, x)
 
-    def _response(self, columns: dict[str, Array]) -> Array:
-        response = self._formula.response
+    def _observe(
+        self, table: Table, columns: dict[str, Array], sigma: Any, weights: Any, factors: Any
+    ) -> None:
+        formulas, scatter = self._system.formulas, weights if sigma is None else sigma
+        self.labels = Labels(
+            formulas[0].response.text, scatter if isinstance(scatter, str) else "", table.locate
+        )
+        needed = self.predictors
+        if factors:
+            needed = needed + [(c, np.where(f.codes < 0, np.nan, 0)) for c, f in factors.items()]
+        if scatter is not None:
+            sigma, weights = _looked_up(table, sigma), _looked_up(table, weights)
+        if len(formulas) == 1:
+            y = self._response(formulas[0].response, columns)
+            self.data = observe(y, sigma, weights, needed, self.labels)
+        else:
+            responses = {f.response.text: self._response(f.response, columns) for f in formulas}
+            self.observe_several(responses, sigma, weights, needed)
+
+    def _rows_in_use(self) -> Any:
+        return self.data.used.reshape(-1, len(self.responses) or 1).any(axis=1)
+
+    def _response(self, response: Expression, columns: dict[str, Array]) -> Array:
         if response.text in columns:
             return columns[response.text]
         with np.errstate(all="ignore"):
@@ -64,31 +102,105 @@ class FormulaFit(CurveFit):
             raise InputError(f"{response.text} is undefined at {self.labels.rows(undefined)}.")
         return y
 
+    def solve(self, jacobian: Any, settings: Any) -> Any:
+        if not self.curve.grouped:
+            return super().solve(jacobian, settings)
+        from betahat.estimators.grouped import solve_by_groups
+
+        return solve_by_groups(self, jacobian, settings)
+
     def describe(self) -> Description:
         columns = [c if c == name else f"{c} (as {name})" for name, c in self._columns.items()]
-        details = (("Columns", listing(columns, 30)),)
-        text, response = self._formula.text, self._formula.response.text
-        title = "Nonlinear least squares"
-        return Description(title, text, response, tuple(self.predictors), details)
+        text = "; ".join(formula.text for formula in self._system.formulas)
+        about = self.description(text, (("Columns", listing(columns, 30)),))
+        if len(self.curve.levels) == 1:
+            ((column, levels),) = self.curve.levels.items()
+            about.groups = (
+                tuple(f"{column} {level}" for level in levels),
+                self.call.x[f"[{column}]"],
+            )
+        return about
+
+
+@dataclass(eq=False)
+class _System:
+    """Formulas and their names, in which "a[run]" counts as "a" and "run".
+
+    Attributes:
+        names, right, numeric: all of them, those on the right, and those that stand for numbers.
+        grouped: for each name such as "a[run]", its two parts.
+    """
+
+    formulas: tuple[Formula, ...]
+    models: tuple[Expression, ...]
+    names: tuple[str, ...]
+    right: tuple[str, ...]
+    numeric: frozenset[str]
+    grouped: dict[str, tuple[str, str]]
+
+
+@lru_cache(maxsize=256)
+def _read(texts: str | tuple[str, ...]) -> _System:
+    formulas = tuple(map(parse_model, [texts] if isinstance(texts, str) else texts))
+    if len({formula.response.text for formula in formulas}) != (len(formulas) or 1):
+        raise InputError("Give one formula for each response.")
+    written = dict.fromkeys(name for formula in formulas for name in formula.model.names)
+    quoted = "".join(formula.text for formula in formulas)
+    parts = {
+        name: name[:-1].partition("[")
+        for name in written
+        if name.endswith("]") and f"`{name}`" not in quoted
+    }
+    grouped = {name: (left, right.strip(" `")) for name, (left, _, right) in parts.items()}
+    for name, (parameter, _) in grouped.items():
+        if others := [
+            n
+            for n in written
+            if n != name
+            and grouped.get(n, (n,))[0] == parameter
+            and grouped.get(n) != grouped[name]
+        ]:
+            raise InputError(f"{name} and {others[0]} are different things: rename one of them.")
+    left = tuple(name for formula in formulas for name in formula.response.names)
+    right = tuple(grouped.get(name, (name,))[0] for name in written)
+    names = left + right + tuple(column for _, column in grouped.values())
+    models = tuple(formula.model for formula in formulas)
+    return _System(formulas, models, names, right, frozenset(left + right), grouped)
 
 
 @lru_cache(maxsize=256)
 def _bound(
-    formula: Formula, available: tuple[str, ...], declared: tuple[str, ...], scatter: str
+    system: _System, available: tuple[str, ...], declared: tuple[str, ...], options: tuple[str, ...]
 ) -> tuple[dict[str, str], Layout]:
     """Return the column for each name that is one, and the layout of the parameters."""
-    names = formula.response.names + formula.model.names
+    for name in declared:
+        if name.endswith("]") and (bare := name.partition("[")[0]) in dict(system.grouped.values()):
+            raise InputError(
+                f"In start, bounds and fixed, write {bare!r}, not {name!r}. Its value may be one "
+                "number, or a dict or a sequence with one for each group."
+            )
+    declared += tuple(parameter for parameter, _ in system.grouped.values())
     # The column of sigma or weights is in use, so a name that resembles it is no slip.
-    candidates = tuple(name for name in available if name != scatter or name in names)
-    columns, parameters = bind(names, candidates, declared)
-    if absent := [name for name in formula.response.names if name not in columns]:
-        raise InputError(
-            f"{listing(map(repr, absent))}, on the left of the formula, must be a column. "
-            f"The columns are {listing(map(repr, available), 20)}."
-        )
-    others = [name for name in available if name not in columns.values() and name != scatter]
+    candidates = tuple(name for name in available if name not in options or name in system.names)
+    columns, parameters = bind(system.names, candidates, declared)
+    places = {
+        "on the left of the formula": [n for f in system.formulas for n in f.response.names],
+        "in square brackets": [column for _, column in system.grouped.values()],
+    }
+    for place, names in places.items():
+        if absent := [name for name in names if name not in columns]:
+            raise InputError(
+                f"{listing(map(repr, absent))}, {place}, must be a column. "
+                f"The columns are {listing(map(repr, available), 20)}."
+            )
+    others = [name for name in available if name not in (*columns.values(), *options)]
     guesses = [name for name in parameters if name not in declared]
-    if others and guesses and len(parameters) > 1 and not columns.keys() & formula.model.names:
+    if (
+        others
+        and guesses
+        and len(parameters) > 1
+        and not (columns.keys() & system.right or system.grouped)
+    ):
         raise InputError(
             f"None of {listing(map(repr, guesses))}, on the right of the formula, is a column. "
             f"The columns are {listing(map(repr, available), 20)}."
@@ -96,14 +208,41 @@ def _bound(
     return columns, Layout(parameters)
 
 
+def _check_ties(columns: dict[str, str], fixed: Mapping[str, Any]) -> None:
+    """Refuse a tie to a parameter that goes by other groups. `columns` has those of each."""
+    for name, text in fixed.items():
+        for other in parse_expression(text).names if isinstance(text, str) else ():
+            if columns.get(other) not in (None, columns.get(name)):
+                raise InputError(
+                    f"{name} is tied to {other}, which differs by {columns[other]}. "
+                    f"Write {name}[{columns[other]}] in the formula."
+                )
+
+
+def _named(*options: Any) -> tuple[str, ...]:
+    """Return the names of columns among some options, each of which may hold several."""
+    parts = (
+        o.values() if isinstance(o, Mapping) else o if type(o) in (list, tuple) else [o]
+        for o in options
+    )
+    return tuple(name for part in parts for name in part if isinstance(name, str))
+
+
 def _looked_up(table: Table, option: Any) -> Any:
+    if isinstance(option, Mapping):
+        return {key: _looked_up(table, value) for key, value in option.items()}
+    if type(option) in (list, tuple) and _named(option):
+        return tuple(_looked_up(table, part) for part in option)
     return column_named(table, option) if isinstance(option, str) else option
 
 
-def named_columns(data: Any, x: Any, y: Any, sigma: Any, weights: Any) -> tuple[Any, ...]:
-    """Replace each name of a column by the column. `x` may be several."""
-    several = isinstance(x, list | tuple) and all(isinstance(name, str) for name in x)
-    options = [*(x if several else [x]), y, sigma, weights]
-    table = as_table(data, tuple(name for name in options if isinstance(name, str)))
-    *xs, y, sigma, weights = (_looked_up(table, option) for option in options)
-    return tuple(xs) if several else xs[0], y, sigma, weights
+def named_columns(data: Any, x: Any, y: Any, *options: Any) -> tuple[Any, ...]:
+    """Replace each name of a column by the column. `x` and `y` may be several.
+
+    The names of x and y come last, for the labels of a plot.
+    """
+    table = as_table(data, _named(x, y, *options))
+    if type(y) in (list, tuple) and _named(y):
+        y = dict(zip(y, y, strict=True))
+    names = _named(x) if not isinstance(x, Mapping) else (), y if isinstance(y, str) else ""
+    return *(_looked_up(table, option) for option in (x, y, *options)), names

@@ -27,6 +27,7 @@ def least_squares(
     weights: Any = None,
     bounds: Any = None,
     fixed: Mapping[str, Any] | None = None,
+    loss: str | None = None,
     search: bool | None = None,
     method: str = "lm",
     jacobian: Callable[..., Any] | str | None = None,
@@ -41,10 +42,19 @@ def least_squares(
     `residuals` are the function's values.
     """
     problem = _Residuals(residuals, start, args, sigma, weights, bounds, fixed)
-    return problem.solve(jacobian, settings(method, max_steps, callback, lambda0, nu, search))
+    how = settings(method, max_steps, callback, lambda0, nu, search)
+    if loss is None:
+        return problem.solve(jacobian, how)
+    from betahat.estimators.reweighted import loss_named, reweighted
+    from betahat.estimators.variants import concluded
+
+    return concluded(reweighted(problem, loss_named(loss), (), jacobian, how))
 
 
 class _Residuals(Problem):
+    #: Data to use in place of those that sigma and weights define.
+    data: Observations | None = None
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -60,6 +70,8 @@ class _Residuals(Problem):
         self.call = self._bind(function)
 
     def observations(self, shape: tuple[int, ...]) -> Observations:
+        if self.data:
+            return self.data
         count = math.prod(shape)
         found = Observations(NOTHING, shape, count, count)
         if self._sigma is not None or self._weights is not None:

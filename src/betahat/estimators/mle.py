@@ -84,7 +84,7 @@ def mle(
     if data is not None:
         from betahat.estimators.formula_fit import named_columns
 
-        x, _, _, weights = named_columns(data, x, None, None, weights)
+        x, _, weights, _ = named_columns(data, x, None, weights)
     return _FunctionProblem(model, x, start, weights, bounds, fixed).solve(chosen, search)
 
 

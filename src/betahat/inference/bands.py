@@ -92,16 +92,23 @@ def _scatter(estimate: Estimate, new: Any, shape: tuple[int, ...], sigma: Any, w
         own = np.reshape(data.scatter**-0.5 if data.sigma is None else data.sigma, data.shape)
     if new is None:
         return noise * own
-    if np.ptp(used := own.ravel()[data.used]) == 0:
-        return noise * used[0]
+    width = len(about.responses) or 1
+    columns = np.where(data.used, own.ravel(), math.nan).reshape(-1, width).T
+    if (np.fmin.reduce(columns, 1) == (constant := np.fmax.reduce(columns, 1))).all():
+        return noise * (constant if width > 1 else constant[0])
     option = "sigma" if data.absolute else "weights"
     if about.scatter and about.scatter in _names(new):
         options = {"sigma": None, "weights": None, option: about.scatter}
         return _scatter(estimate, new, shape, **options)
-    if len(about.predictors) == 1 and about.predictors[0][1].size == data.count:
-        name, x = about.predictors[0]
-        at = _for_new_rows(name if _names(new) else new, name, new, shape, signed=True)
-        return noise * _interpolated(x.ravel()[data.used], used, at)
+    if (
+        not about.groups
+        and len(about.predictors) == 1
+        and about.predictors[0][1].size * width == data.count
+    ):
+        (name, x), rows = about.predictors[0], shape[:-1] if width > 1 else shape
+        at = _for_new_rows(name if _names(new) else new, name, new, rows, signed=True)
+        between = [_interpolated(x.ravel(), column, at) for column in columns]
+        return noise * np.stack(between, axis=-1).reshape(shape)
     raise InputError(
         f"A prediction band needs the {option} of the new observations, since those of the data "
         f"vary. Give {option}=... to predict."
@@ -136,6 +143,7 @@ def _for_new_rows(
 
 def _interpolated(x: Array, deviations: Array, at: Array) -> Array:
     """Return deviations between those of the nearest rows, and NaN where x is."""
+    x, deviations = (column[~np.isnan(deviations)] for column in (x, deviations))
     distinct, group, counts = np.unique(x, return_inverse=True, return_counts=True)
     variances = np.bincount(group, deviations**2) / counts
     return np.where(np.isnan(at), math.nan, np.sqrt(np.interp(at, distinct, variances)))

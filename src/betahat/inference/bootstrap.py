@@ -44,17 +44,26 @@ def percentiles(estimate: Estimate, values: Array, level: float) -> Array:
     return np.array([low, -high])
 
 
-def resampled(estimate: Estimate, data: Observations, generator: Any) -> Iterator[Observations]:
+def resampled(
+    estimate: Estimate,
+    data: Observations,
+    generator: Any,
+    fitted: Array | None = None,
+    *,
+    robust: bool = False,
+) -> Iterator[Observations]:
     """Yield the fitted values plus weighted residuals, drawn with replacement (Efron, 1979).
 
-    The residuals are first centred and given the size of the noise, which fitting has shrunk.
+    The residuals are first given the size of the noise, which fitting has shrunk. They are also
+    centred, unless they may hold outliers.
     """
     if estimate.dof < 2:
         raise InputError("The bootstrap needs more rows: too few residuals are left to draw from.")
-    fitted, used = estimate.fitted(), data.used
-    pool = -data.weighted(fitted)[0, used]
-    pool -= pool.mean()
-    pool *= 1 / (pool.std() or 1) if estimate.known_noise else math.sqrt(data.nobs / estimate.dof)
+    used, fitted = data.used, estimate.fitted() if fitted is None else fitted
+    pool = -data.weighted(fitted)[0, used] * math.sqrt(data.nobs / estimate.dof)
+    if not robust:
+        pool -= pool.mean()
+        pool /= (pool.std() or 1) if data.absolute else 1
     centre = np.where(used, fitted, math.nan)
     if data.weighting == Weighting.COVARIANCE:
         factor = data.scatter.reshape(data.count, -1) * used

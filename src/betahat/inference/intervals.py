@@ -95,11 +95,11 @@ def quantity_limits(estimate: Estimate, quantity: Quantity, how: Request) -> tup
     value = quantity(estimate.params)
     if how.method == "profile":
         objective = objective_of(estimate)
-        sources = np.intersect1d(objective.parameters.free_places, quantity.places).tolist()
+        sources = objective.parameters.sources(quantity.places)
         if len(sources) == 1:
             ends = _profile_limits(estimate, how.level, sources)[:, sources[0]]
             return constraints.image(estimate, quantity, sources[0], ends), how.method
-        if sources and hasattr(objective, "rise_where"):
+        if sources and getattr(objective, "rise_where", None):
             target = quantile(estimate, how.level, "profile")
             found = [p.limits(target) for p in constraints.quantity_profiles(estimate, quantity)]
             return np.transpose(found).reshape(2, *value.shape), how.method

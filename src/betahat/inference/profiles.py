@@ -181,9 +181,7 @@ def parameter_profiles(estimate: Estimate, wanted: list[int]) -> Iterator[tuple[
     """Yield the place and profile of each free parameter among these places in `params`."""
     objective = objective_of(estimate)
     parameters, origin, labels = objective.parameters, estimate.origin(), estimate.layout.labels
-    places, size = parameters.free_places, len(origin)
-    bounds = parameters.bounds if parameters.bounds.size else np.repeat([-math.inf, math.inf], size)
-    lower, upper = bounds.reshape(2, size)
+    places, (lower, upper) = parameters.free_places, parameters.limits()
     errors, covariance = estimate.errors(), estimate.unit_covariance()[np.ix_(places, places)]
     with np.errstate(all="ignore"):
         slopes = np.nan_to_num(covariance / covariance.diagonal()[:, None], posinf=0, neginf=0)

@@ -13,21 +13,22 @@ import numpy as np
 from betahat.compiler.tracer import lift
 from betahat.core.values import Array
 from betahat.inference.estimate import Estimate, Spread
-from betahat.models.calls import Call, CurveCall, VectorCall, real_values
+from betahat.models.calls import Call, real_values
 from betahat.models.compiled import compile_call
 from betahat.models.observations import Observations
 from betahat.models.parameters import Parameters
 from betahat.models.residuals import CompiledModel, Model, PythonModel
 from betahat.models.signature import unnamed
 from betahat.models.slopes import expanded
-from betahat.models.snapshot import spare
 from betahat.solvers.descent import LOG_LENGTH, Descent, Stop
 from betahat.solvers.verdict import examine
 from betahat.solvers.weighting import Weighting
 
 #: This many standard errors from a minimum, the linear model gives its cost to seven digits.
-_NEAR = 3e-3
-_MAX_STEPS = 300
+NEAR = 3e-3
+#: A step is taken untried only if it is at most this share of each parameter.
+MODEST = 0.05
+MAX_STEPS = 300
 #: A parameter whose error has grown this many times is no longer held by the data.
 _LOOSE = 1e4
 
@@ -66,9 +67,9 @@ class SumOfSquares:
 
     def rise(self, j: int, point: Array) -> tuple[float, Array]:
         """Return how far the cost rises with the j-th parameter held, and the best point then."""
-        if type(self.runnable()) is PythonModel:  # differences need room on either side
+        if self.in_python():  # differences need room on either side
             return self.rise_where(j, lambda _: point[j], point)
-        bounds = self.bounds()
+        bounds = self.parameters.limits()
         bounds[:, j] = point[j]
         found = self.descend(self.observations, point, bounds)
         return found.cost - self.cost, found.point
@@ -77,7 +78,7 @@ class SumOfSquares:
         self, j: int, solve: Callable[[Array], float], point: Array
     ) -> tuple[float, Array]:
         """Like `rise`, but the j-th parameter is whatever `solve` makes it, given the others."""
-        model, bounds, count = self.runnable(), self.bounds(), self.observations.count
+        model, bounds, count = self.runnable(), self.parameters.limits(), self.observations.count
         point, others = np.clip(point, *bounds), np.arange(len(point)) != j
 
         def values(*free: float) -> Array:
@@ -106,8 +107,10 @@ class SumOfSquares:
         """Yield fits to resampled residuals. A parameter that they let go is put at its bound."""
         from betahat.inference.bootstrap import resampled  # which a plain fit need not load
 
-        bounds, usual = self.bounds(), estimate.unit_errors[self.parameters.free_places]
-        for observations in resampled(estimate, self.observations, generator):
+        bounds, usual = self.parameters.limits(), estimate.unit_errors[self.parameters.free_places]
+        for observations in resampled(
+            estimate, self.observations, generator, self.values(self.best)
+        ):
             _, point, errors = self.descend(observations, self.best, bounds)
             loose = errors > _LOOSE * usual
             yield (
@@ -119,8 +122,8 @@ class SumOfSquares:
     def spread(self, estimate: Estimate) -> Spread:
         """Factor the covariance from R, which has twice its digits and knows the null space."""
         s, parameters = Descent.of_size(len(self.best)), self.parameters
-        model = self.model_for(self.observations, self.bounds())
-        while not model.advance(s, self.best, _MAX_STEPS, LOG_LENGTH):
+        model = self.model_for(self.observations, self.parameters.limits())
+        while not model.advance(s, self.best, MAX_STEPS, LOG_LENGTH):
             s.logged = 0
         names = [
             name for note in estimate.notes if note.code == "undetermined" for name in note.names
@@ -133,11 +136,12 @@ class SumOfSquares:
         null = null / np.max(abs(null) / sizes, axis=1, keepdims=True)
         return Spread(*(expanded(parameters, self.best, moves) for moves in (root, null)))
 
-    def bounds(self) -> Array:
-        """Return a new array with rows of lower and of upper bounds."""
-        if self.parameters.bounds.size:
-            return self.parameters.bounds.reshape(2, -1).copy()
-        return np.array([[-math.inf], [math.inf]]).repeat(len(self.best), axis=1)
+    def values(self, point: Array) -> Array:
+        """Return the model's value for each row."""
+        return self.runnable().values(point)
+
+    def in_python(self) -> bool:
+        return isinstance(self.runnable(), PythonModel)
 
     def runnable(self) -> Model:
         """Return a model for the solver."""
@@ -167,20 +171,21 @@ class SumOfSquares:
     def _run(self, model: Model, start: Array) -> Minimum:
         """Stop where one more step, which needs no evaluation, gives all the digits wanted."""
         s, data = Descent.of_size(len(start)), model.observations
-        stop = model.advance(s, start, _MAX_STEPS, 0)
+        stop = model.advance(s, start, MAX_STEPS, 0)
         while not stop:
             examine(s)
-            if s.offset <= _NEAR * (1 if data.absolute else s.spread) and s.blur < 1e-2:
-                point = np.minimum(np.maximum(s.x + s.newton / s.norms, s.lower), s.upper)
+            near = s.offset <= NEAR * (1 if data.absolute else s.spread) and s.blur < 1e-2
+            if near and (abs(step := s.newton / s.norms) <= MODEST * abs(s.x)).all():
+                point = np.minimum(np.maximum(s.x + step, s.lower), s.upper)
                 return Minimum(s.cost - s.offset**2, point, s.errors)
-            stop = model.advance(s, start, _MAX_STEPS, 1)
+            stop = model.advance(s, start, MAX_STEPS, 1)
         # A run also stalls as a parameter makes off to infinity, but its cost is then right.
         return Minimum(math.nan if stop == Stop.BAD_START else s.cost, s.x, s.errors)
 
     def log_likelihood(self, arguments: Sequence[Any], noise: Any) -> Any:
         """Return the Gaussian log L, where weighted residuals have the deviation `noise`."""
         data = self.observations
-        residuals = np.reshape(lift(_called(self.call, arguments)), -1)
+        residuals = np.reshape(lift(self.call.at(arguments)), -1)
         if data.y.size:
             residuals = residuals - np.nan_to_num(data.y)
         if data.nobs < data.count:
@@ -191,12 +196,6 @@ class SumOfSquares:
             residuals = residuals * data.weighted_changes(np.ones(data.count))[0]
         constant = data.log_scale() - data.nobs * math.log(2 * math.pi) / 2
         return constant - data.nobs * np.log(noise) - np.sum(residuals**2) / (2 * noise**2)
-
-
-def _called(call: Call, arguments: Sequence[Any]) -> Any:
-    if isinstance(call, VectorCall):
-        return call.function(lift(list(arguments)))
-    return call.function(*([spare(call.x)] if isinstance(call, CurveCall) else []), *arguments)
 
 
 def _in_python(call: Call, observations: Observations) -> PythonModel:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,10 @@ class Call:
         """Call the function on numbers."""
         return self.function(*self.parameters.arguments(vector))
 
+    def at(self, arguments: Sequence[Any]) -> Any:
+        """Call the function on a value for each parameter, fixed ones too. They may be traced."""
+        return self.function(*arguments)
+
     def traced(self, tape: Tape) -> Any:
         """Call the function on tracers."""
         return self.function(*self.parameters.tracers(tape))
@@ -49,6 +53,9 @@ class VectorCall(Call):
 
     def plain(self, vector: Array) -> Any:
         return self.function(self.parameters.expand(vector).copy())
+
+    def at(self, arguments: Sequence[Any]) -> Any:
+        return self.function(lift(list(arguments)))
 
     def traced(self, tape: Tape) -> Any:
         if self.parameters.fixed:
@@ -70,6 +77,12 @@ class CurveCall(Call):
         x, parameters = self.x, self.parameters
         arguments = vector.flat if parameters.simple else parameters.arguments(vector)
         return self.function(x.copy() if type(x) is np.ndarray else spare(x), *arguments)
+
+    def at(self, arguments: Sequence[Any]) -> Any:
+        return self.function(spare(self.x), *arguments)
+
+    def stored(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("function", "parameters", "identity", "x")}
 
     def traced(self, tape: Tape) -> Any:
         return self.function(lend(self.x), *self.parameters.tracers(tape))

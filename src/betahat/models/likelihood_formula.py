@@ -72,7 +72,7 @@ class DistributionCurve:
         formula = parse_likelihood(self.text).distribution
         assert formula
         expression: Any = lambda values: feature(formula(values))  # noqa: E731
-        return FormulaCurve(expression, self.columns, self.parameters)
+        return FormulaCurve((expression,), self.columns, self.parameters, {}, {}, {})
 
     def predict(self, new: Any, params: Array) -> Any:
         return self.of(_centre).predict(new, params)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from itertools import repeat
 from typing import Any
 
@@ -14,9 +15,32 @@ from betahat.compiler.tracer import Tracer
 from betahat.compiler.tracing import parameter_array
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
-from betahat.core.values import Array, Layout
+from betahat.core.values import Array, Layout, Values
 from betahat.models.observations import NOTHING
 from betahat.solvers.scans import all_finite
+
+_OPEN = (-math.inf, math.inf)
+_NO_TIES: dict[str, Any] = {}
+
+
+class Grouped(Layout):
+    """A layout in which the elements of some parameters have names, such as "a[control]"."""
+
+    def __init__(
+        self, names: Iterable[str], shapes: Iterable[Any], levels: Mapping[str, Sequence[str]]
+    ) -> None:
+        super().__init__(names, shapes)
+        self.levels = dict(levels)
+
+    def stored(self) -> dict[str, Any]:
+        return {"names": self.names, "shapes": self.shapes, "levels": self.levels}
+
+    @property
+    def labels(self) -> list[str]:
+        labels = super().labels
+        for name in self.levels.keys() & self.names:
+            labels[self.places[name]] = [f"{name}[{level}]" for level in self.levels[name]]  # type: ignore[index]
+        return labels
 
 
 class Parameters:
@@ -26,11 +50,22 @@ class Parameters:
         layout, free: the layouts of all the parameters and of the free ones.
         start: the free ones' starting values.
         bounds: their lower bounds and then their upper ones, or nothing.
-        fixed: the values of the others, as they were given.
+        fixed: the values of the others as they were given, which for a tied one is text.
+        ties: the expression for each tied one, after those that it uses.
         unstarted: the names of the free ones for which no start was given.
     """
 
-    __slots__ = ("bounds", "fixed", "free", "layout", "simple", "start", "unstarted")
+    __slots__ = (
+        "_places",
+        "bounds",
+        "fixed",
+        "free",
+        "layout",
+        "simple",
+        "start",
+        "ties",
+        "unstarted",
+    )
 
     def __init__(
         self,
@@ -43,11 +78,16 @@ class Parameters:
         self.layout = self.free = layout
         self.bounds, self.simple = NOTHING, True
         self.fixed: dict[str, Any] = {}
+        self.ties: Mapping[str, Callable[[dict[str, Any]], Any]] = _NO_TIES
         self.unstarted: tuple[str, ...] = ()
         if bounds is None and not fixed:
             try:
                 self.start = np.array(values, float)
-                if self.start.ndim == 1 and layout.size and all_finite(self.start):
+                if (
+                    self.start.ndim == 1
+                    and len(self.start) == layout.size > 0
+                    and all_finite(self.start)
+                ):
                     return
             except (TypeError, ValueError):
                 pass  # arrays among the values, or a fault that will be named below
@@ -55,60 +95,83 @@ class Parameters:
 
     def _settle(self, starts: dict[str, Any], bounds: Any, fixed: Mapping[str, Any]) -> None:
         check_names("fixed", fixed, starts)
-        self.fixed = {name: np.array(v) if np.ndim(v) else v for name, v in fixed.items()}
-        values, limits = {}, _named_bounds(bounds, list(starts))
+        levels, limits = getattr(self.layout, "levels", {}), _named_bounds(bounds, list(starts))
+        if texts := tuple((name, text) for name, text in fixed.items() if isinstance(text, str)):
+            from betahat.models.ties import read_ties  # which loads the grammar
+
+            self.ties = read_ties(texts, self.layout.names)
+        values = {}
         for name, start in starts.items():
-            low, high = limits.get(name, (-math.inf, math.inf))
-            role = "fixed value" if name in fixed else "start"
-            given = fixed.get(name, start)
-            value = _default_start(low, high) if given is None else given
-            values[name] = value = _numbers(value, f"The {role} of {name}")
-            _check_start(f"The {role} of {name}", value, low, high)
-            if np.all(low == high):
-                self.fixed.setdefault(name, value[()])
-        free = [name for name in starts if name not in self.fixed]
+            if name in self.ties:
+                if name in limits and np.isfinite(limits[name]).any():
+                    raise InputError(f"{name} is tied, so bound those that it is tied to instead.")
+                continue
+            low, high = limits.get(name, _OPEN)
+            subject = f"The {'fixed value' if name in fixed else 'start'} of {name}"
+            value = fixed.get(name, start)
+            value = _default_start(low, high) if value is None else value
+            value = _by_level(value, levels[name], subject) if name in levels else value
+            values[name] = value = _checked(subject, value, low, high)
+            if name in fixed:
+                self.fixed[name] = value if name in levels else _as_given(fixed[name], value)
+            elif name in limits and np.all(low == high):
+                self.fixed[name] = value
+        free = [name for name in values if name not in self.fixed]
         if not free:
             raise InputError("The model has no free parameters to estimate.")
+        self.fixed.update(texts)
+        self._tie(values, levels)
+        shapes = {name: getattr(values[name], "shape", ()) for name in starts}
+        for name in self.ties:
+            _checked(f"{name}, which is tied to {self.fixed[name]!r},", values[name], *_OPEN)
+        self.layout, self.free = (_layout(tuple(names), shapes, levels) for names in (starts, free))
         self.unstarted = tuple(name for name in free if starts[name] is None)
-        self.layout = Layout(starts, [value.shape for value in values.values()])
-        self.free = Layout(free, [values[name].shape for name in free])
         self.simple = not self.fixed and not any(self.layout.shapes)
-        self.start = np.concatenate([values[name].ravel() for name in free])
+        self.start = _joined([values[name] for name in free])
         if limits:
-            self.bounds = np.repeat([-math.inf, math.inf], self.free.size)
+            self.bounds = np.repeat(_OPEN, self.free.size)
             for name in limits.keys() & free:
                 for side, limit in zip(self.bounds.reshape(2, -1), limits[name], strict=True):
-                    side[self.free.places[name]] = limit.ravel() if limit.ndim else limit
+                    side[self.free.places[name]] = np.ravel(limit) if np.ndim(limit) else limit
+
+    def _tie(self, values: dict[str, Any], levels: Mapping[str, Sequence[str]]) -> None:
+        """Add the tied parameters to the values of the others."""
+        with np.errstate(all="ignore"):
+            for name, tie in self.ties.items():
+                values[name] = tie(values)
+                if name in levels:
+                    values[name] = np.broadcast_to(values[name], (len(levels[name]),))
+
+    def complete(self, free: Iterable[Any]) -> list[Any]:
+        """Return each parameter's value, in order, given each free one's. They may be traced."""
+        values = self.fixed | dict(zip(self.free.names, free, strict=True))
+        if self.ties:
+            self._tie(values, getattr(self.layout, "levels", {}))
+        return [values[name] for name in self.layout.names]
 
     def arguments(self, vector: Array) -> Any:
-        """Return each parameter's value, in order, given those of the free ones."""
+        """Return each parameter's value, in order, given the vector of the free ones."""
         if self.simple:
             return vector
-        shapes = dict(zip(self.free.names, self.free.shapes, strict=True))
-        return [
-            self.fixed[name]
-            if name in self.fixed
-            else vector[self.free.places[name]].reshape(shapes[name]).copy()[()]
-            for name in self.layout.names
-        ]
+        return self.complete(
+            vector[place].reshape(shape).copy() if shape else vector[place]
+            for place, shape in zip(self.free.places.values(), self.free.shapes, strict=True)
+        )
 
     def tracers(self, tape: Tape) -> list[Any]:
         """Return `arguments` for a trace."""
         if self.simple:
             return list(map(Tracer, repeat(tape), range(self.free.size)))
-        traced = {
-            name: Tracer(tape, place)
+        return self.complete(
+            Tracer(tape, place)
             if isinstance(place, int)
             else parameter_array(tape, place.start, shape)
-            for (name, place), shape in zip(self.free.places.items(), self.free.shapes, strict=True)
-        }
-        return [traced.get(name, self.fixed.get(name)) for name in self.layout.names]
+            for place, shape in zip(self.free.places.values(), self.free.shapes, strict=True)
+        )
 
     def expand(self, vector: Array) -> Array:
         """Return the vector of all the parameters, given that of the free ones."""
-        if not self.fixed:
-            return vector
-        return np.concatenate([np.ravel(value) for value in self.arguments(vector)], dtype=float)
+        return _joined(self.arguments(vector)) if self.fixed else vector
 
     def select(self, vector: Array) -> Array:
         """Return the vector of the free parameters, given that of all."""
@@ -117,12 +180,54 @@ class Parameters:
     @property
     def free_places(self) -> Any:
         """The positions of the free parameters in the vector of all."""
+        if not hasattr(self, "_places"):
+            self._places = self._positions(self.free.names)
+        return self._places
+
+    def _positions(self, names: Iterable[str]) -> Any:
         positions = np.arange(self.layout.size)
-        return np.hstack([positions[self.layout.places[name]] for name in self.free.names])
+        return _joined([positions[self.layout.places[name]] for name in names]).astype(np.intp)
+
+    def sources(self, places: Any) -> list[int]:
+        """Return the positions of the free parameters on which those at `places` depend."""
+        used = set(np.ravel(places).tolist())
+        for name in reversed(list(self.ties)):
+            if not used.isdisjoint(self._positions([name]).tolist()):
+                used.update(self._positions(self.ties[name].names).tolist())  # type: ignore[attr-defined]
+        return sorted(used.intersection(self.free_places.tolist()))
+
+    def limits(self) -> Array:
+        """Return a new array with a row of lower bounds and a row of upper ones."""
+        bounds = self.bounds if self.bounds.size else np.repeat(_OPEN, len(self.start))
+        return bounds.reshape(2, -1).copy()
+
+    def starting_at(self, start: Array) -> Parameters:
+        """Return the same parameters with another start."""
+        other = copy(self)
+        other.start, other.unstarted = start.copy(), ()
+        return other
+
+    def stored(self) -> dict[str, Any]:
+        """Return the arguments from which the same parameters can be made."""
+        low, high = (Values(self.free, side) for side in self.limits())
+        bounds = {name: (low[name], high[name]) for name in low} if self.bounds.size else None
+        values = list(self.arguments(self.start))
+        return {"layout": self.layout, "values": values, "bounds": bounds, "fixed": self.fixed}
 
     def describe(self, vector: Array) -> str:
         """Return "a = 1, b = 2" for a message."""
         return listing(map("{} = {:g}".format, self.free.labels, vector), 12)
+
+
+def _layout(names: tuple[str, ...], shapes: dict[str, Any], levels: Mapping[str, Any]) -> Layout:
+    own = [shapes[name] for name in names]
+    return Grouped(names, own, levels) if levels else Layout(names, own)
+
+
+def _joined(values: list[Any]) -> Array:
+    if any(getattr(value, "shape", ()) for value in values):
+        return np.concatenate([np.ravel(value) for value in values], dtype=float)
+    return np.array(values, float)
 
 
 def starts_for(layout: Layout, start: Any, fixed: Mapping[str, Any] | None) -> Any:
@@ -158,7 +263,7 @@ def _numbers(value: Any, subject: str) -> Array:
     return array.astype(float)
 
 
-def _named_bounds(bounds: Any, names: list[str]) -> dict[str, tuple[Array, Array]]:
+def _named_bounds(bounds: Any, names: list[str]) -> dict[str, tuple[Any, Any]]:
     """Read {name: (low, high)}, or SciPy's (lows, highs). None is an open side."""
     if bounds is None:
         return {}
@@ -175,11 +280,16 @@ def _named_bounds(bounds: Any, names: list[str]) -> dict[str, tuple[Array, Array
     check_names("bounds", pairs, names)
     return {
         name: (
-            _numbers(-math.inf if low is None else low, f"The lower bound of {name}"),
-            _numbers(math.inf if high is None else high, f"The upper bound of {name}"),
+            _bound(-math.inf if low is None else low, f"The lower bound of {name}"),
+            _bound(math.inf if high is None else high, f"The upper bound of {name}"),
         )
         for name, (low, high) in pairs.items()
     }
+
+
+def _bound(value: Any, subject: str) -> Any:
+    array = _numbers(value, subject)
+    return array if array.ndim else float(array)
 
 
 def _default_start(low: Any, high: Any) -> Any:
@@ -191,7 +301,35 @@ def _default_start(low: Any, high: Any) -> Any:
     return low + abs(low) if np.isfinite(low).all() else high - np.maximum(abs(high), 0.5)
 
 
-def _check_start(subject: str, value: Array, low: Any, high: Any) -> None:
+def _as_given(given: Any, value: Any) -> Any:
+    """Keep whole numbers so, as the function may count or index with them."""
+    if isinstance(given, float) or np.asarray(given).dtype.kind not in "iub":
+        return value
+    return np.array(given) if value.ndim else given
+
+
+def _by_level(value: Any, levels: Sequence[str], subject: str) -> Any:
+    """Return a value for each group, from one for all, a sequence, or a dict by group."""
+    if hasattr(value, "keys"):
+        from betahat.data.factors import label
+
+        named = {label(key): item for key, item in value.items()}
+        if absent := [level for level in levels if level not in named]:
+            raise InputError(f"{subject} has no value for {listing(absent)}.")
+        return [named[level] for level in levels]
+    if np.shape(value) not in ((), (len(levels),)):
+        raise InputError(
+            f"{subject} must be one number, or one for each of the groups {listing(levels)}."
+        )
+    return np.broadcast_to(value, len(levels))
+
+
+def _checked(subject: str, given: Any, low: Any, high: Any) -> Any:
+    """Return a start or a fixed value as float64, having checked it against its bounds."""
+    plain = isinstance(given, float | int) and type(low) is type(high) is float
+    if plain and low <= given <= high and math.isfinite(given):
+        return np.float64(given)
+    value = _numbers(given, subject)
     if not np.all(low <= high):
         raise InputError(f"{subject} cannot lie between its bounds, {low} and {high}.")
     if not np.isfinite(value).all():
@@ -200,3 +338,4 @@ def _check_start(subject: str, value: Array, low: Any, high: Any) -> None:
         raise InputError(f"{subject} has shape {value.shape}, but its bounds do not.")
     if np.any((value < low) | (value > high)):
         raise InputError(f"{subject}, {value}, is outside its bounds, {low} to {high}.")
+    return value[()]

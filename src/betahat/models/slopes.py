@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
 
+from betahat.compiler.tracer import lift
 from betahat.core.values import Array
 from betahat.models.calls import Call
 from betahat.models.compiled import compile_call
@@ -18,8 +22,43 @@ def exact_slopes(call: Call, point: Array) -> Array | None:
     return compiled.linearisation(point)[:-1]
 
 
+def _flattened(*values: Any) -> Any:
+    if any(getattr(value, "shape", ()) for value in values):
+        return np.concatenate([np.ravel(value) for value in values])
+    return lift(list(values))
+
+
 def expanded(parameters: Parameters, point: Array, moves: Array) -> Array:
     """Turn rows of small moves of the free parameters into moves of them all."""
-    whole = np.zeros((len(moves), parameters.layout.size))
-    whole[:, parameters.free_places] = moves
-    return whole
+    if not parameters.ties:
+        whole = np.zeros((len(moves), parameters.layout.size))
+        whole[:, parameters.free_places] = moves
+        return whole
+    slopes = exact_slopes(Call(_flattened, parameters, _flattened), point)
+    if slopes is None:
+        steps = np.diag(1e-6 * np.where(point, point, 1))
+        changes = [
+            parameters.expand(point + step) - parameters.expand(point - step) for step in steps
+        ]
+        slopes = np.array(changes) / (2 * steps.diagonal()[:, None])
+    return moves @ slopes
+
+
+def full_covariance(parameters: Parameters, point: Array, free: Array) -> Array:
+    """Return the covariance of all the parameters, given that of the free ones at a point.
+
+    A fixed one has zeros. One that depends on a variance that is infinite or NaN has that too.
+    """
+    if not parameters.ties:
+        matrix = np.zeros((parameters.layout.size,) * 2)
+        matrix[np.ix_(parameters.free_places, parameters.free_places)] = free
+        return matrix
+    slopes, variances = expanded(parameters, point, np.eye(len(point))), free.diagonal()
+    matrix = slopes.T @ np.where(np.isfinite(free), free, 0) @ slopes
+    for j in np.flatnonzero(~np.isfinite(variances)):
+        affected = np.flatnonzero(slopes[j])
+        diagonal = matrix.diagonal().copy()
+        matrix[affected] = matrix[:, affected] = math.nan
+        diagonal[affected] = variances[j]
+        np.fill_diagonal(matrix, diagonal)
+    return matrix

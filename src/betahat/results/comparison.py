@@ -172,7 +172,7 @@ def _suitable_test(fits: list[Estimate]) -> str | None:
     for a, b in pairwise(fits):
         if a.known_noise != b.known_noise or not _alike(_weights(a), _weights(b)):
             return None
-    if fits[0].known_noise:
+    if fits[0].known_noise or all(fit.misfit_kind() == "likelihood" for fit in fits):
         return _RATIO
     return _F if len({fit.misfit_kind() for fit in fits}) == 1 else None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from betahat.inference.derived import Derived
+    from betahat.results.draws import Draws
 
 
 class Fit:
@@ -64,6 +65,14 @@ class Fit:
     def rss(self) -> float:
         """The weighted sum of squared residuals, which with `sigma` is chi-square."""
         return self._estimate.rss
+
+    @property
+    def noise(self) -> Any:
+        """The standard deviation of a weighted residual, or a dict of one for each response."""
+        noise, names = self._estimate.response_noise(), self._estimate.describe().responses
+        if not names:
+            return noise
+        return dict(zip(names, np.broadcast_to(noise, len(names)).tolist(), strict=True))
 
     @property
     def r2(self) -> float:
@@ -206,6 +215,16 @@ class Fit:
         columns = {"estimate": estimate, "stderr": error, "statistic": statistic, "p": p}
         return DataFrame({**columns, "low": low, "high": high}, layout.labels)
 
+    def sample(self, prior: Mapping[str, Any] | None = None, **options: Any) -> Draws:
+        """Draw from the posterior, with priors such as {"k": "lognormal(0, 1)"} and else flat.
+
+        A noise level that is not known is sampled too, as "sigma". The options are `bh.sample`'s.
+        """
+        from betahat.inference.sampling.posterior import sample_posterior
+        from betahat.results.draws import Draws
+
+        return Draws(sample_posterior(self._estimate, prior, **options))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit and its data as JSON, for `betahat.load`. No Python function is kept."""
         from betahat.results.storage import save
@@ -284,6 +303,6 @@ class Fit:
 def _can_pickle(value: Any) -> bool:
     try:
         pickle.dumps(value)
-    except (pickle.PicklingError, AttributeError, TypeError):
+    except (pickle.PicklingError, AttributeError, TypeError, ValueError):
         return False
     return True

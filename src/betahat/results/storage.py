@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from betahat import __version__
 from betahat.core.errors import InputError
 from betahat.core.values import Layout, Values
-from betahat.models.parameters import Parameters
+from betahat.formulas.expression import Expression
+from betahat.formulas.parser import parse_expression
 from betahat.results.fit import Fit
 
 FORMAT, VERSION = "betahat fit", 1
@@ -28,26 +29,35 @@ _CLASSES = {
     "core.records": "Step",
     "core.values": "Layout Values",
     "formulas.design": "Coding",
+    "formulas.expression": "Expression",
+    "inference.adjusted": "AdjustedEstimate",
     "inference.estimate": "Description Estimate LostObjective Settled",
+    "inference.grouped": "GroupedSquares",
     "inference.likelihood.estimate": "LikelihoodEstimate",
     "inference.likelihood.objective": "Likelihood",
-    "models.likelihood": "LogLikelihood",
-    "models.likelihood_formula": "DistributionCurve FormulaTerms",
-    "results.likelihood": "LikelihoodFit",
     "inference.linear.estimate": "LstsqEstimate",
     "inference.regression.estimate": "RegressionEstimate",
     "inference.regression.outcome": "Outcome",
+    "inference.reweighting": "Reweighting",
     "inference.squares": "SumOfSquares",
+    "models.calls": "CurveCall",
+    "models.formula": "FormulaCurve",
+    "models.likelihood": "LogLikelihood",
+    "models.likelihood_formula": "DistributionCurve FormulaTerms",
     "models.linear": "MatrixModel PolynomialModel",
     "models.observations": "Observations",
-    "models.parameters": "Parameters",
+    "models.parameters": "Grouped Parameters",
     "models.regression": "Model Wording",
     "results.fit": "Fit",
+    "results.likelihood": "LikelihoodFit",
     "results.regression": "Regression",
     "solvers.glm.problem": "Optimum Separation",
 }
 _HOMES = {name: f"betahat.{home}" for home, names in _CLASSES.items() for name in names.split()}
 _ARRAY_KINDS = {"f": float, "i": int, "u": int, "b": bool, "U": str}
+
+#: The arrays met so far, by identity, each with its number. They are written once, at the end.
+_Arrays = dict[int, tuple[int, NDArray[Any]]]
 
 
 class _UnstorableError(TypeError):
@@ -56,22 +66,24 @@ class _UnstorableError(TypeError):
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     """Write a fit. A file that is already there is replaced only once the new one is whole."""
+    arrays: _Arrays = {}
     labels = fit.params.layout.labels
     try:
-        document = {
-            "format": FORMAT,
-            "version": VERSION,
-            "written_by": f"betahat {__version__}",
-            # These two are for other programs to read.
-            "params": _encoded(dict(zip(labels, np.asarray(fit.params).tolist(), strict=True))),
-            "stderr": _encoded(dict(zip(labels, np.asarray(fit.stderr).tolist(), strict=True))),
-            "fit": {
-                "$": type(fit).__name__,
-                "estimate": _encoded(fit._estimate.settled(_storable)),
-            },
-        }
+        estimate = _encoded(fit._estimate.settled(_storable), arrays)
     except _UnstorableError as error:
         raise InputError(f"This fit cannot be saved, as it holds {error}.") from None
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        # These two are for other programs to read.
+        "params": dict(zip(labels, _cells(np.asarray(fit.params)), strict=True)),
+        "stderr": dict(zip(labels, _cells(np.asarray(fit.stderr)), strict=True)),
+        "fit": {"$": type(fit).__name__, "estimate": estimate},
+        "arrays": [
+            {"of": _ARRAY_KINDS[a.dtype.kind].__name__, "shape": a.shape, "cells": _cells(a)}
+            for _, a in arrays.values()
+        ],
+    }
     lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
     target = Path(path).resolve()
     if not target.parent.is_dir() or target.is_dir():
@@ -98,22 +110,33 @@ def load(path: str | os.PathLike[str]) -> Fit:
             f"reads version {VERSION}. Upgrade betahat."
         )
     try:
-        fit = _decoded(document["fit"])
+        kinds = {kind.__name__: kind for kind in _ARRAY_KINDS.values()}
+        arrays: list[NDArray[Any]] = [
+            np.array(a["cells"], kinds[a["of"]]).reshape(a["shape"]) for a in document["arrays"]
+        ]
+        fit = _decoded(document["fit"], arrays)
         fit.summary()  # which uses every part, so that damage shows now
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise InputError(f"{path} is damaged: {error!r}.") from error
     return fit  # type: ignore[no-any-return]
 
 
 def _storable(value: Any) -> bool:
     try:
-        _encoded(value)
+        _encoded(value, {})
     except _UnstorableError:
         return False
     return True
 
 
-def _encoded(value: Any) -> Any:
+def _encoded(value: Any, arrays: _Arrays) -> Any:
     """Return plain JSON, in which "$" says what an object stands for."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -122,19 +145,24 @@ def _encoded(value: Any) -> Any:
     if value is None or isinstance(value, int | str):
         return value
     if isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
-        cells, kind = value.ravel().tolist(), _ARRAY_KINDS[value.dtype.kind]
-        for i in np.flatnonzero(~np.isfinite(value)) if kind is float else ():
-            cells[i] = repr(cells[i])
-        return {"$": "array", "of": kind.__name__, "shape": value.shape, "cells": cells}
+        return {"$": "array", "number": arrays.setdefault(id(value), (len(arrays), value))[0]}
     if type(value) in (tuple, list):
-        return [_encoded(item) for item in value]
+        return [_encoded(item, arrays) for item in value]
     if type(value) is dict and "$" not in value and all(type(key) is str for key in value):
-        return {key: _encoded(item) for key, item in value.items()}
+        return {key: _encoded(item, arrays) for key, item in value.items()}
     if type(value) is dict:
-        return {"$": "dict", "items": _encoded(list(value.items()))}
+        return {"$": "dict", "items": _encoded(list(value.items()), arrays)}
     if _HOMES.get(type(value).__name__) != type(value).__module__:
         raise _UnstorableError(f"a {type(value).__name__}")
-    return {"$": type(value).__name__, **_encoded(_fields(value))}
+    return {"$": type(value).__name__, **_encoded(_fields(value), arrays)}
+
+
+def _cells(array: NDArray[Any]) -> list[Any]:
+    """JSON has no infinity or NaN, so those are written as text."""
+    cells: list[Any] = array.ravel().tolist()
+    for i in np.flatnonzero(~np.isfinite(array)) if array.dtype.kind == "f" else ():
+        cells[i] = repr(cells[i])
+    return cells
 
 
 def _fields(value: Any) -> dict[str, Any]:
@@ -144,30 +172,30 @@ def _fields(value: Any) -> dict[str, Any]:
         return dict(value.stored())
     if isinstance(value, Layout):
         return {"names": value.names, "shapes": value.shapes}
-    if isinstance(value, Parameters):
-        starts = value.arguments(value.start)
-        return {"layout": value.layout, "values": list(starts), "fixed": value.fixed}
+    if isinstance(value, Expression):
+        return {"text": value.text}
     if dataclasses.is_dataclass(value):
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
     return dict(value._asdict())
 
 
-def _decoded(value: Any) -> Any:
+def _decoded(value: Any, arrays: list[NDArray[Any]]) -> Any:
     """Undo `_encoded`. Lists come back as tuples."""
     if isinstance(value, list):
-        return tuple(map(_decoded, value))
+        return tuple(_decoded(item, arrays) for item in value)
     if not isinstance(value, dict):
         return value
     tag = value.get("$")
-    if tag == "array":
-        kind = {kind.__name__: kind for kind in _ARRAY_KINDS.values()}[value["of"]]
-        return np.array(value["cells"], kind).reshape(value["shape"])
-    fields = {key: _decoded(item) for key, item in value.items() if key != "$"}
+    fields = {key: _decoded(item, arrays) for key, item in value.items() if key != "$"}
     match tag:
         case None:
             return fields
+        case "array":
+            return arrays[fields["number"]]
         case "float":
             return float(fields["value"])
+        case "Expression":
+            return parse_expression(fields["text"])
         case "dict":
             return dict(fields["items"])
     cls = getattr(import_module(_HOMES[tag]), tag)

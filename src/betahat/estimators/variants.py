@@ -1,0 +1,54 @@
+"""Solve a problem again with other data or from another start, as a step in a larger method."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from copy import copy
+from typing import TypeVar
+
+from betahat.core.errors import ConvergenceError, FitWarning, InputError
+from betahat.core.notes import warn
+from betahat.core.values import Array
+from betahat.estimators.nonlinear import Problem
+from betahat.inference.estimate import Estimate
+from betahat.models.observations import Observations
+from betahat.results.fit import Fit
+
+P = TypeVar("P", bound=Problem)
+
+
+def varied(problem: P, start: Array, data: Observations) -> P:
+    """Return a copy of a problem that keeps its observations in `data`."""
+    other = copy(problem)
+    other.call = copy(problem.call)
+    other.call.parameters = problem.call.parameters.starting_at(start)
+    other.data = data  # type: ignore[attr-defined]
+    return other
+
+
+def quietly(solve: Callable[[], Fit]) -> Estimate:
+    """Return what a fit reached, converged or not, with no warnings. Its notes are kept."""
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        try:
+            return solve()._estimate
+        except ConvergenceError as error:
+            if error.result is None:
+                raise
+            return error.result._estimate  # type: ignore[no-any-return]
+
+
+def best_effort(solve: Callable[[], Fit]) -> Estimate | None:
+    """Like `quietly`, but return None if the fit cannot even begin."""
+    try:
+        return quietly(solve)
+    except InputError:
+        return None
+
+
+def concluded(estimate: Estimate) -> Fit:
+    """Return the fit, raising the warnings or the error that its notes call for."""
+    if not estimate.converged and estimate.notes[0].code != "stopped":
+        raise ConvergenceError(estimate.notes[0].message, Fit(estimate))
+    warn(estimate.notes)
+    return Fit(estimate)

@@ -1,0 +1,131 @@
+"""Robust losses, and what iteratively reweighted least squares needs of them (Huber, 1981).
+
+A loss rho is a function of u, the weighted residual over the scale of the noise. It is u^2 near
+zero and grows more slowly farther out. With psi = rho' / 2, a row's weight is psi(u) / u. The
+kernels allocate nothing, and pass over residuals that are NaN.
+"""
+
+from __future__ import annotations
+
+import math
+from enum import IntEnum
+
+from betahat.core.values import Array
+from betahat.solvers.jit import kernel
+
+
+class Loss(IntEnum):
+    SQUARES = 0
+    HUBER = 1
+    SOFT_L1 = 2
+    CAUCHY = 3
+
+
+#: Where each loss bends. On normal noise, each is then 95% as efficient as least squares.
+BENDS = (math.inf, 1.345, 1.287, 2.385)
+EFFICIENCY = 0.95
+#: The median of |z| for a standard normal z.
+_NORMAL_MEDIAN = 0.6744897501960817
+
+
+@kernel
+def rho(loss: int, u: float) -> float:
+    """Return the loss."""
+    bend = BENDS[loss]
+    if loss == Loss.SOFT_L1:
+        return 2 * u * u / (math.sqrt(1 + (u / bend) ** 2) + 1)
+    if loss == Loss.CAUCHY:
+        return bend**2 * math.log1p((u / bend) ** 2)
+    return u * u if abs(u) <= bend else bend * (2 * abs(u) - bend)
+
+
+@kernel
+def weight(loss: int, u: float) -> float:
+    """Return psi(u) / u."""
+    z = abs(u) / BENDS[loss]
+    if loss == Loss.SOFT_L1:
+        return 1 / math.sqrt(1 + z * z)
+    if loss == Loss.CAUCHY:
+        return 1 / (1 + z * z)
+    return 1 / z if z > 1 else 1.0
+
+
+@kernel
+def curvature(loss: int, u: float) -> float:
+    """Return psi'(u)."""
+    w = weight(loss, u)
+    if loss == Loss.SOFT_L1:
+        return w**3
+    if loss == Loss.CAUCHY:
+        return w * (2 * w - 1)
+    return 1.0 if w == 1 else 0.0
+
+
+@kernel
+def total_loss(loss: int, residuals: Array, scale: float) -> float:
+    """Return the sum of the losses."""
+    total = 0.0
+    for residual in residuals:
+        total += 0.0 if math.isnan(residual) else rho(loss, residual / scale)
+    return total
+
+
+@kernel
+def set_weights(loss: int, residuals: Array, scale: float, weights: Array) -> None:
+    """Set the weights under which least squares has the gradient of the total loss."""
+    inverse = 1 / scale
+    for i in range(len(residuals)):
+        weights[i] = weight(loss, residuals[i] * inverse) * inverse**2
+
+
+@kernel
+def stretch(loss: int, units: Array, rank: int) -> float:
+    """Return c such that least squares, with residuals c psi(u), has the errors of the robust fit.
+
+    It is K / mean(psi'), where K is Huber's correction for small samples (section 7.6).
+    """
+    count = total = squares = 0.0
+    for u in units:
+        if not math.isnan(u):
+            slope = curvature(loss, u)
+            count, total, squares = count + 1, total + slope, squares + slope**2
+    mean = total / count
+    return (1 + rank / count * (squares / count - mean**2) / mean**2) / mean
+
+
+@kernel
+def noise_scale(loss: int, residuals: Array, rank: float, work: Array) -> float:
+    """Estimate the noise's standard deviation, where `rank` parameters were fitted to these rows.
+
+    A robust loss takes it from the median size of the residuals. `work` is as long as they are.
+    """
+    count, squares = 0, 0.0
+    for residual in residuals:
+        if not math.isnan(residual):
+            work[count], squares, count = abs(residual), squares + residual**2, count + 1
+    if loss == Loss.SQUARES:
+        return math.sqrt(squares / (count - rank))
+    # A robust fit can pass through `rank` rows, and among few their zeros would sway the median.
+    last = count - 1 + (min(int(rank), count - 1) if count < 4 * rank else 0)
+    upper = _select(work[:count], (last + 1) // 2)
+    lower = upper if last % 2 == 0 else 0.0
+    for i in range((last + 1) // 2):
+        lower = max(lower, work[i])
+    return (lower + upper) / (2 * _NORMAL_MEDIAN)
+
+
+@kernel
+def _select(values: Array, k: int) -> float:
+    """Put the k-th smallest value in its place, with none larger before it (Hoare, 1961)."""
+    low, high = 0, len(values) - 1
+    while low < high:
+        pivot, i, j = values[k], low, high
+        while i <= j:
+            while values[i] < pivot:
+                i += 1
+            while pivot < values[j]:
+                j -= 1
+            if i <= j:
+                values[i], values[j], i, j = values[j], values[i], i + 1, j - 1
+        low, high = (i if j < k else low), (j if k < i else high)
+    return values[k]  # type: ignore[no-any-return]
