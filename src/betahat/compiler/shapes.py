@@ -35,7 +35,7 @@ def _run(array: Tracer, first: int, shape: Shape) -> Any:
     tape.has_views |= bool(shape)
     if not size:
         return np.empty(shape)
-    if size == array.size:
+    if size == math.prod(array.shape):
         return kind(tape, array.index, shape)
     # Scalars that went into an array come back as themselves, which keeps the Jacobian sparse.
     op, _, *rest = tape.steps[array.index]
@@ -45,8 +45,10 @@ def _run(array: Tracer, first: int, shape: Shape) -> Any:
     elif op == "join" and size == 1 and len(rest) == array.size:
         index = rest[first]
     else:
-        offset = operand(tape, first, ())
-        index = structure(tape, "take" if size == 1 else "slice", shape, array.index, offset).index
+        offset = tape.number(first)
+        index = tape.record(
+            ("take" if size == 1 else "slice", tape.extent(size), array.index, offset)
+        )
     return kind(tape, index, shape)
 
 
@@ -67,25 +69,30 @@ def take(array: Any, positions: Any) -> Any:
 
 def join(parts: Sequence[Any]) -> Tracer:
     """Return the flattened parts, end to end."""
-    tape = tape_of(*parts)
-    parts = [part for part in parts if math.prod(shape_of(part))]
-    steps = [operand(tape, part, shape_of(part)) for part in parts]
-    shape = (sum(math.prod(shape_of(part)) for part in parts),)
-    return structure(tape, "join", shape, *steps) if steps[1:] else Tracer(tape, steps[0], shape)
+    tape, steps, total = tape_of(*parts), [], 0
+    for part in parts:
+        shape = shape_of(part)
+        if size := math.prod(shape):
+            steps.append(operand(tape, part, shape))
+            total += size
+    return (
+        structure(tape, "join", (total,), *steps) if steps[1:] else Tracer(tape, steps[0], (total,))
+    )
 
 
 def _from_list(items: list[Any]) -> Any:
     """What np.array(items) would give."""
-    if not any(isinstance(item, Tracer) for item in items):
+    if not any(map(Tracer.__instancecheck__, items)):
         return np.array(items)
-    tape, (shape, *others) = tape_of(*items), set(map(shape_of, items))
+    joined, (shape, *others) = join(items), set(map(shape_of, items))
     if others:
-        raise tape.refuse("a list of arrays with different shapes")
-    return Tracer(tape, join(items).index, (len(items), *shape))
+        raise joined.tape.refuse("a list of arrays with different shapes")
+    joined.shape = (len(items), *shape)
+    return joined
 
 
 def _get(array: Tracer, key: Any) -> Any:
-    if len(array.shape) == 1 and isinstance(key, int | slice):
+    if len(array.shape) == 1 and isinstance(key, (int, slice)):
         if type(key) is int and 0 <= key < array.shape[0]:
             step = array.tape.steps[array.index]
             if step[0] == "parameters":  # the usual case, so it is made quick
@@ -126,8 +133,8 @@ def _moving(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _joining(function: Callable[..., Any]) -> Callable[..., Any]:
     def joined(arrays: Any, *args: Any, **options: Any) -> Any:
-        parts = [lift(array) for array in arrays]
-        shapes = [shape_of(part) for part in parts]
+        parts = list(map(lift, arrays))
+        shapes = list(map(shape_of, parts))
         if function in (np.concatenate, np.hstack) and max(map(len, shapes)) == 1:
             return join(parts)
         firsts = np.cumsum([0, *map(math.prod, shapes)])

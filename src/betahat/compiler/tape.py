@@ -74,13 +74,17 @@ class Tape:
         self.steps.append(step)
         return position
 
+    def number(self, value: float) -> int:
+        """Return a new step for a number."""
+        self.numbers.append(value)
+        return self.record(NUMBER)
+
     def column(self, data: NDArray[np.float64]) -> int:
         """Return the step for an array of data. An array that is met again is not entered twice."""
         if id(data) in self._column_steps:
             return self._column_steps[id(data)]
         if data.size == 1:
-            self.numbers.append(data.item())
-            return self.record(NUMBER)
+            return self.number(data.item())
         if not data.size:
             raise self.refuse("an empty array")
         # Only the array that is kept has an id that cannot be reused.

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -108,6 +109,9 @@ class Tracer:
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
+        step = self.tape.steps[self.index]
+        if step[0] == "parameters" and len(self.shape) == 1:  # as in `x, y = vector`
+            return map(Tracer, repeat(self.tape), range(step[2], step[2] + self.shape[0]))
         return iter([self[i] for i in range(len(self))])
 
     def __getitem__(self, key: Any) -> Any:
@@ -216,26 +220,37 @@ _METHODS = {op: (_arithmetic(op), _arithmetic(op, reflected=True)) for op in _AR
 
 def tape_of(*values: Any) -> Tape:
     """Return the tape of the first traced value."""
-    return next(value.tape for value in values if isinstance(value, Tracer))
+    for value in values:
+        if isinstance(value, Tracer):
+            return value.tape
+    raise TypeError("no value is traced")
 
 
 def lift(value: Any) -> Any:
     """Return a traced value or a plain array. A list or array that holds tracers is joined."""
-    if isinstance(value, Tracer) or type(value) in _REAL or hasattr(type(value), "traced_parts"):
+    if type(value) in _KNOWN_REAL:
         return value
-    if isinstance(value, list | tuple):
-        return FUNCTIONS[list]([lift(item) for item in value])
+    if isinstance(value, (list, tuple)):
+        return FUNCTIONS[list](list(map(lift, value)))
+    if isinstance(value, Tracer) or hasattr(value, "traced_parts"):
+        return value
     array = np.asanyarray(value)
     return lift(array.tolist()) if array.dtype == object else value
 
 
 def shape_of(value: Any) -> Shape:
     """Return the shape of a traced or plain value."""
-    return () if type(value) in _REAL else getattr(value, "shape", None) or np.shape(value)
+    if type(value) in _REAL:
+        return ()
+    return value.shape if hasattr(value, "shape") else np.shape(value)  # type: ignore[no-any-return]
 
 
 def operand(tape: Tape, value: Any, shape: Shape, *, exactly: bool = False) -> int:
     """Return the step for `value` broadcast to `shape`. A scalar stays one, unless `exactly`."""
+    if type(value) is Tracer and value.shape == shape and value.tape is tape:
+        return value.index
+    if type(value) in _REAL and not exactly:
+        return tape.number(value)
     value = lift(value)
     own = shape_of(value)
     if own != shape and (exactly or math.prod(own) > 1):
@@ -244,6 +259,8 @@ def operand(tape: Tape, value: Any, shape: Shape, *, exactly: bool = False) -> i
         if value.tape is not tape:
             raise tape.refuse("a value kept from an earlier call")
         return value.index
+    if type(value) is np.ndarray and value.dtype is _DOUBLE:
+        return tape.column(value)
     if np.iscomplexobj(value):
         raise tape.refuse("this use of complex numbers")
     # A Series aligns on its index and a masked array hides cells, which a column does not.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from betahat.core.notes import Note
 from betahat.core.values import Values
@@ -22,6 +22,14 @@ class Step(NamedTuple):
     lambda_: float
     gamma: float
     params: Values
+
+
+class Iterate(NamedTuple):
+    """One step towards a root: the unknowns after it, f there, and the rule that chose it."""
+
+    params: Values
+    value: Any
+    method: str
 
 
 class Report(NamedTuple):

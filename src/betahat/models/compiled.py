@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from betahat.compiler.emitter import PADDING
-from betahat.compiler.tracing import Trace, trace
+from betahat.compiler.routine import routine_for
+from betahat.compiler.tracing import Routines, Trace, trace
 from betahat.core.values import Array
 from betahat.models.calls import Call, real_values
 from betahat.models.snapshot import LARGE
@@ -86,10 +87,10 @@ class Compiled:
             return bool(np.where(np.isfinite(real), errors <= allowed, ~np.isfinite(ours)).all())
 
 
-def compile_call(call: Call) -> Compiled | str:
+def compile_call(call: Call, routines: Routines = routine_for) -> Compiled | str:
     """Return a call's machine code, or the construct that prevents it."""
     start = call.parameters.start
-    traced = trace(call.traced, len(start))
+    traced = trace(call.traced, len(start), routines)
     if isinstance(traced, str):
         return traced
     compiled = Compiled(call, traced)

@@ -13,6 +13,7 @@ from betahat.core.values import Array
 from betahat.models.calls import Call, real_values
 from betahat.models.compiled import Compiled
 from betahat.models.differences import Neighbourhood
+from betahat.models.domain import store
 from betahat.models.observations import Observations
 from betahat.solvers import least_squares, stored, streaming
 from betahat.solvers.descent import EPSILON, Descent
@@ -74,19 +75,20 @@ class PythonModel:
         self._data = observations.y, observations.scatter, observations.weighting
         size, count = len(call.parameters.start), observations.count
         self._shape = first.shape if first.size == count else (count,)
+        first = first.ravel() if first.size == count else first.repeat(count)
         self._linearisation, self._points = np.empty((size + 1, count)), np.empty((size, size))
         rows = self._linearisation.reshape(size + 1, *self._shape)
         self._differences = [(self._points[j], rows[j, ...]) for j in range(size)]
         self._residuals = np.empty((1, count))
         #: The points last linearised and last measured, as bytes, each with its values.
-        self._current = self._trial = call.parameters.start.tobytes(), self._flat(first)
+        self._current = self._trial = call.parameters.start.tobytes(), first
         self._careful = False
         self._quiet_at = math.inf  # the cost at which noise was last sought in vain
         self._steps: dict[int, float] = {}
 
-    def _flat(self, result: Any) -> Array:
+    def _evaluate(self, vector: Array) -> Array:
         values = np.empty(self._shape)
-        _store(values, result)
+        store(values, self.call.plain, vector)
         return values.ravel()
 
     def values(self, vector: Array) -> Array:
@@ -95,7 +97,7 @@ class PythonModel:
         for point, values in (self._trial, self._current):
             if point == key:
                 return values
-        return self._flat(self.call.plain(vector))
+        return self._evaluate(vector)
 
     def advance(self, s: Descent, start: Array, max_steps: int, log_limit: int) -> int:
         """Begin the run or continue it, and return its `stop`."""
@@ -110,7 +112,7 @@ class PythonModel:
 
     def measure(self, s: Descent) -> None:
         if (key := s.trial.tobytes()) != self._trial[0]:
-            self._trial = key, self._flat(self.call.plain(s.trial))
+            self._trial = key, self._evaluate(s.trial)
         stored.weigh_trial(s, self._trial[1], self._residuals, *self._data)
 
     def linearise(self, s: Descent) -> None:
@@ -152,7 +154,7 @@ class PythonModel:
         values, plain = self._current[1], self.call.plain
         stored.forward_points(s, values, self._points)
         for point, row in self._differences:
-            _store(row, plain(point))
+            store(row, plain, point)
         return stored.forward_differences(s, self._points, values, self._linearisation, *self._data)
 
     def _central(self, s: Descent) -> None:
@@ -183,13 +185,6 @@ class PythonModel:
         return Neighbourhood(
             counted, weighted, x, values, s.lower, s.upper, sizes, float(EPSILON * magnitude)
         )
-
-
-def _store(values: Array, result: Any) -> None:
-    try:
-        values[...] = result
-    except ValueError:  # an integrator that gives up returns the rows that it reached
-        values.fill(math.nan)
 
 
 class UserJacobianModel(PythonModel):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from betahat.core.notes import Note
-from betahat.core.records import Report, Step
+from betahat.core.records import Iterate, Report, Step
 from betahat.core.values import Values
 from betahat.inference.estimate import Settled
 
@@ -49,7 +49,7 @@ class Solution:
         method: str,
         backend: str,
         evaluations: int,
-        history: Callable[[], tuple[Step, ...]] = tuple,
+        history: Callable[[], tuple[Step | Iterate, ...]] = tuple,
         notes: tuple[Note, ...] = (),
         converged: bool = True,
     ) -> None:
@@ -64,8 +64,8 @@ class Solution:
         return copy(self._value)
 
     @property
-    def history(self) -> tuple[Step, ...]:
-        """The cost and the unknowns after each step."""
+    def history(self) -> tuple[Step | Iterate, ...]:
+        """The unknowns after each step, and the function's value there."""
         return self._history()
 
     def to_frame(self) -> DataFrame:

@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import math
 
-from betahat.core.values import Array
 from betahat.solvers.descent import Descent, Method
 from betahat.solvers.jit import kernel
 from betahat.solvers.triangular import (
     add_multiple,
-    add_row,
     clear,
     copy,
     dot,
     length,
-    minimiser,
     solve_lower,
     solve_upper,
 )
+from betahat.solvers.trust_region import ACCEPTABLE as ACCEPTABLE
+from betahat.solvers.trust_region import GOOD as GOOD
+from betahat.solvers.trust_region import (
+    damped_step,
+    extent,
+    levenberg_step,
+    predicted_fall,
+    resized,
+    squared_effect,
+)
 
-#: The gain is the fall in cost over the predicted fall. These are its grades.
-ACCEPTABLE, _POOR, GOOD = 1e-4, 0.25, 0.75
 #: A step as long as the residual may change a parameter by this many times its size.
 _REACH = 3.0
 
@@ -30,14 +35,16 @@ def propose(s: Descent) -> bool:
     """Set the next trial point, or return false if no step is left that the cost could judge."""
     while s.attempts < 400:
         if s.method == Method.TRUST_REGION:
-            _trust_region(s)
+            if not s.attempts:
+                _shape_region(s)
+            s.damping = levenberg_step(s.system, s.metric, s.radius, s.damped, s.step, s.row)
         elif s.method == Method.MARQUARDT:
             if not _marquardt(s):
                 return False
         else:
             _halving(s)
         s.attempts += 1
-        whole = _predicted_fall(s, s.step)
+        whole = predicted_fall(s.system, s.step)
         if not whole > s.resolution / 4:
             return False
         place(s)
@@ -45,25 +52,6 @@ def propose(s: Descent) -> bool:
             return True
         s.radius /= 2
     return False
-
-
-@kernel
-def _damp(s: Descent) -> None:
-    """Set the step that minimises |J u + r|^2 + damping |metric * u|^2, without forming J^T J."""
-    copy(s.damped, s.system)
-    clear(s.row)
-    for j in range(s.size if s.damping else 0):
-        s.row[j] = math.sqrt(s.damping) * s.metric[j]
-        add_row(s.damped, s.row)
-    minimiser(s.damped, s.step)
-
-
-@kernel
-def _extent(s: Descent, u: Array) -> float:
-    """Return |metric * u|, and leave that vector in `work`."""
-    for j in range(s.size):
-        s.work[j] = s.metric[j] * u[j]
-    return length(s.work)
 
 
 @kernel
@@ -80,27 +68,6 @@ def _shape_region(s: Descent) -> None:
 
 
 @kernel
-def _trust_region(s: Descent) -> None:
-    """Find the damping at which the step ends near the edge of the region, as in Moré (1978).
-
-    1 / |step| is concave and nearly linear in the damping, so Newton's method climbs from zero to
-    the answer in a few iterations and never passes it.
-    """
-    if not s.attempts:
-        _shape_region(s)
-    s.damping = 0.0
-    for _ in range(30):
-        _damp(s)
-        extent = _extent(s, s.step)
-        if extent <= 1.2 * s.radius:
-            return
-        for j in range(s.size):
-            s.work[j] *= s.metric[j] / extent
-        solve_lower(s.damped, s.work)
-        s.damping += (extent / s.radius - 1) / dot(s.work, s.work)
-
-
-@kernel
 def _marquardt(s: Descent) -> bool:
     """Marquardt's rule (1963). Returns false if the angle to the gradient has stopped falling."""
     if s.attempts >= 2 and s.angle < math.pi / 4:
@@ -110,7 +77,7 @@ def _marquardt(s: Descent) -> bool:
         s.damping = s.damping * s.nu if s.attempts else max(s.damping / s.nu, 1e-100)
     for j in range(s.size):
         s.metric[j] = 1.0
-    _damp(s)
+    damped_step(s.system, s.metric, s.damping, s.damped, s.step, s.row)
     for j in range(s.size):
         s.step[j] *= s.fraction
     previous, s.angle = s.angle, _angle(s)
@@ -123,7 +90,7 @@ def _halving(s: Descent) -> None:
     fraction, direction = 0.5**s.attempts, s.newton
     if s.method == Method.GRADIENT:
         direction, slope = s.gradient, dot(s.gradient, s.gradient)
-        fraction *= -slope / _squared_effect(s, direction)
+        fraction *= -slope / squared_effect(s.system, direction)
     clear(s.step)
     add_multiple(s.step, fraction, direction)
 
@@ -133,25 +100,6 @@ def _angle(s: Descent) -> float:
     """Return the angle between the step and the direction of steepest descent."""
     cosine = -dot(s.step, s.gradient) / (length(s.step) * length(s.gradient))
     return math.acos(min(cosine, 1.0))
-
-
-@kernel
-def _squared_effect(s: Descent, u: Array) -> float:
-    """Return |J u|^2."""
-    total = 0.0
-    for i in range(s.size):
-        total += dot(u[i:], s.system[i, i:]) ** 2
-    return total
-
-
-@kernel
-def _predicted_fall(s: Descent, u: Array) -> float:
-    """Return |r|^2 - |r + J u|^2."""
-    total = 0.0
-    for i in range(s.size):
-        effect = dot(u[i:], s.system[i, i:])
-        total -= effect * (2 * s.system[i, s.size] + effect)
-    return total
 
 
 @kernel
@@ -174,9 +122,9 @@ def place(s: Descent) -> None:
         s.work[j] = room if abs(room) < abs(s.step[j]) else s.step[j]
         if s.work[j] != s.step[j]:
             share = min(share, room / s.step[j])
-    s.predicted = _predicted_fall(s, s.work)
+    s.predicted = predicted_fall(s.system, s.work)
     if share < 1:
-        slope, effect = dot(s.step, s.gradient), _squared_effect(s, s.step)
+        slope, effect = dot(s.step, s.gradient), squared_effect(s.system, s.step)
         shortened = -share * (2 * slope + share * effect)
         if shortened > s.predicted:
             s.predicted = shortened
@@ -217,7 +165,7 @@ def bend(s: Descent) -> bool:
         add_multiple(correction, s.system[i, p] + dot(s.work, s.system[i]), s.system[i])
     solve_lower(s.damped, correction)
     solve_upper(s.damped, correction)
-    if not _extent(s, correction) < 0.5 * _extent(s, s.step):
+    if not extent(s.metric, correction, s.work) < 0.5 * extent(s.metric, s.step, s.work):
         return False
     for j in range(p):
         s.trial[j] = min(max(s.trial[j] + correction[j] / s.norms[j], s.lower[j]), s.upper[j])
@@ -229,11 +177,7 @@ def judge(s: Descent) -> bool:
     """Resize the trust region by the result of the trial, and say whether to move there."""
     achieved = gain(s)
     if s.method == Method.TRUST_REGION:
-        extent = _extent(s, s.step)
-        if achieved < _POOR:
-            s.radius = min(s.radius, extent) * (0.5 if achieved > -1 else 0.25)
-        elif achieved > GOOD or not s.damping:
-            s.radius = max(s.radius, (100 if abs(achieved - 1) < 1e-6 else 3) * extent)
+        s.radius = resized(s.radius, extent(s.metric, s.step, s.work), achieved, not s.damping)
     return achieved >= (0.0 if s.method == Method.MARQUARDT else ACCEPTABLE)
 
 

@@ -1,0 +1,1 @@
+"""Roots of n equations in n unknowns."""
