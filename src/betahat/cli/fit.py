@@ -93,7 +93,7 @@ def _formulas(text: str) -> list[str]:
 
 
 def _fixed(texts: list[str]) -> dict[str, Any]:
-    fixed: dict[str, Any] = dict(options._assignments("--fixed", texts))
+    fixed: dict[str, Any] = dict(options.assignments("--fixed", texts))
     for name, text in fixed.items():
         with suppress(ValueError):
             fixed[name] = float(text)

@@ -20,7 +20,7 @@ def add_parameter_options(parser: argparse.ArgumentParser, noun: str = "paramete
     parser.add_argument("--json", action="store_true", help="print JSON in place of the report")
 
 
-def _assignments(option: str, texts: list[str]) -> dict[str, str]:
+def assignments(option: str, texts: list[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for text in texts:
         for part in text.split(",") if text.count("=") > 1 else [text]:
@@ -42,13 +42,13 @@ def _number(option: str, name: str, text: str) -> float:
 
 def values(option: str, texts: list[str]) -> dict[str, float]:
     """Read NAME=VALUE."""
-    return {name: _number(option, name, text) for name, text in _assignments(option, texts).items()}
+    return {name: _number(option, name, text) for name, text in assignments(option, texts).items()}
 
 
 def bounds(texts: list[str]) -> dict[str, tuple[float | None, ...]] | None:
     """Read NAME=LOW:HIGH."""
     found = {}
-    for name, text in _assignments("--bounds", texts).items():
+    for name, text in assignments("--bounds", texts).items():
         if text.count(":") != 1:
             raise InputError(
                 f"--bounds {name}={text}: write LOW:HIGH, as in {name}=0:1 or {name}=0:"

@@ -46,6 +46,8 @@ class Values(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         place = self.layout.places.get(name)
         if place is None:
+            if name in (labels := self.layout.labels):  # one element, such as "a[2]"
+                return self._vector.item(labels.index(name))
             raise KeyError(f"{name!r} is not one of the parameters {list(self)}")
         if isinstance(place, int):
             return self._vector.item(place)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from betahat.models.calls import Call, real_values
 from betahat.models.compiled import DISAGREES, compile_call
 from betahat.models.observations import Labels, Observations
 from betahat.models.residuals import CompiledModel, PythonModel, UserJacobianModel
+from betahat.models.slopes import full_covariance
 from betahat.models.snapshot import LARGE, Seal
 from betahat.results.fit import Fit
 from betahat.solvers.descent import Stop
@@ -158,12 +158,8 @@ def _qualified(estimate: Estimate, run: Run) -> Fit:
         free = estimate.unit_covariance()
     if estimate.observations.nobs <= estimate.rank and estimate.observations.y.size:
         estimate.notes += (_no_freedom(estimate),)
-    matrix = np.zeros((parameters.layout.size,) * 2)
-    matrix[np.ix_(parameters.free_places, parameters.free_places)] = free
-    estimate.unit_errors, estimate.unit_covariance = (
-        np.sqrt(matrix.diagonal()),
-        lambda: copy(matrix),
-    )
+    matrix = full_covariance(parameters, run.state.x, free)
+    estimate.unit_errors, estimate.unit_covariance = np.sqrt(matrix.diagonal()), matrix.copy
     if failure and run.state.stop != Stop.CALLBACK:
         raise ConvergenceError(failure.message, Fit(estimate))
     warn(estimate.notes)

@@ -103,7 +103,7 @@ def arrays_in(x: Any, name: str = "x") -> Iterator[tuple[str, Array]]:
     elif isinstance(x, dict) or (hasattr(x, "iloc") and x.ndim == 2):
         for key, part in x.items():
             yield from arrays_in(part, str(key))
-    elif getattr(x, "dtype", None) == _DOUBLE:
+    elif getattr(x, "dtype", object) == _DOUBLE:
         yield str(getattr(x, "name", None) or name), _alias(np.asarray(x))
 
 

@@ -40,8 +40,21 @@ def _cache_folder() -> str | None:
 _CACHE = _cache_folder()
 
 
+def inline(function: F) -> F:
+    """Beneath any decorator here, have a small function compiled into each of its callers.
+
+    A call passes every field of every array, which can cost more than a short loop does.
+    """
+    function.forceinline = True  # type: ignore[attr-defined]
+    return function
+
+
+def _own_options(function: Callable[..., Any]) -> dict[str, bool]:
+    return {"forceinline": hasattr(function, "forceinline")}
+
+
 def _compiled(function: F, **options: Any) -> F:
-    dispatcher = numba.njit(nogil=True, **options)(function)
+    dispatcher = numba.njit(nogil=True, **options, **_own_options(function))(function)
     if _CACHE:
         usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
         dispatcher.enable_caching()
@@ -66,7 +79,7 @@ def allocating_kernel(function: F) -> F:
 
 def two_way(function: F) -> F:
     """Control flow that is compiled when a kernel calls it, and interpreted when Python does."""
-    return cast(F, register_jitable(**_NO_ALLOCATION)(function))
+    return cast(F, register_jitable(**_NO_ALLOCATION, **_own_options(function))(function))
 
 
 def implements(method: Callable[..., Any], model: type) -> Callable[[F], F]:
@@ -76,7 +89,8 @@ def implements(method: Callable[..., Any], model: type) -> Callable[[F], F]:
         def choose(*args: Any) -> F | None:
             return function if getattr(args[0], "instance_class", None) is model else None
 
-        overload(method, jit_options=_NO_ALLOCATION, strict=False)(choose)
+        options = _NO_ALLOCATION | _own_options(function)
+        overload(method, jit_options=options, strict=False)(choose)
         return function
 
     return register
