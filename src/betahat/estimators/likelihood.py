@@ -130,7 +130,7 @@ class LikelihoodProblem:
             Likelihood(model, shape, s.x, -s.cost, run.cost),
             log_likelihood=-s.cost,
         )
-        if optimum.survey or failure or parameters.fixed:
+        if optimum.survey or failure or parameters.fixed or optimum.root is not None:
             _qualify(estimate, optimum)
         if failure and failure.code != "stopped":
             raise ConvergenceError(failure.message, LikelihoodFit(estimate))
@@ -170,3 +170,6 @@ def _qualify(estimate: LikelihoodEstimate, optimum: Optimum) -> None:
     matrix = np.zeros((parameters.layout.size,) * 2)
     matrix[np.ix_(parameters.free_places, parameters.free_places)] = free
     estimate.unit_errors, estimate.unit_covariance = np.sqrt(matrix.diagonal()), matrix.copy
+    if optimum.root is not None:
+        estimate.root = np.zeros((len(free), len(matrix)))
+        estimate.root[:, parameters.free_places] = optimum.root

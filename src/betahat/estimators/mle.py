@@ -79,13 +79,20 @@ def mle(
             'truncate needs a formula such as "y ~ normal(mu, sigma)". In a function, write '
             "bh.distributions.normal(mu, sigma).truncated(low, high).logpdf(x)."
         )
-    if isinstance(x, str | os.PathLike) == (data is None) and not isinstance(x, list | tuple):
-        raise InputError('With a function and a table, name the column: mle(f, "x", data=table).')
-    if data is not None:
-        from betahat.estimators.formula_fit import named_columns
-
-        x, _, weights, _ = named_columns(data, x, None, weights)
+    if data is not None or isinstance(x, str | os.PathLike) or isinstance(weights, str):
+        x, weights = _from_table(data, x, weights)
     return _FunctionProblem(model, x, start, weights, bounds, fixed).solve(chosen, search)
+
+
+def _from_table(data: Any, x: Any, weights: Any) -> tuple[Any, Any]:
+    """Replace each name of a column by the column. With no such name, x is the whole table."""
+    from betahat.estimators.formula_fit import named_columns
+
+    x = data if x is _NO_DATA else x
+    if isinstance(x, str | os.PathLike) and (data is None or x is data):
+        raise InputError('With a function and a file, name the columns: mle(f, "x", data=path).')
+    x, _, weights, _ = named_columns(x if data is None else data, x, None, weights)
+    return x, weights
 
 
 class _FunctionProblem(LikelihoodProblem):
@@ -103,12 +110,11 @@ class _FunctionProblem(LikelihoodProblem):
         layout, values, positional = signature.match(function, start, fixed)
         parameters = Parameters(layout, values, bounds, fixed)
         ordered = by_position(function, layout.names, positional)
-        if not self._has_data:
-            ordered, x = partial(_without_data, ordered), None
-        x = predictors(x)
+        ordered = ordered if self._has_data else partial(_without_data, ordered)
+        x = predictors(x) if self._has_data else {}
         self._columns = list(arrays_in(x, signature.data))
         self.model = LogLikelihood(ordered, x, parameters, _rows(x), None, signature)
-        if self._columns and not self.model.rows:
+        if not all(column.size for _, column in self._columns):
             raise InputError(f"{signature.data} is empty.")
         self._data: Observations | None = None
         if weights is not None or not all(all_finite(c.reshape(-1)) for _, c in self._columns):
@@ -150,7 +156,7 @@ class _FunctionProblem(LikelihoodProblem):
         )
 
 
-def _without_data(function: Callable[..., Any], _: None, *arguments: Any) -> Any:
+def _without_data(function: Callable[..., Any], _: object, *arguments: Any) -> Any:
     return function(*arguments)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from betahat.core.values import Array
 from betahat.inference.estimate import Estimate
 
 
@@ -15,6 +16,7 @@ class LikelihoodEstimate(Estimate):
     """Without a response and its distribution, fitted values and residuals are NaN."""
 
     log_likelihood: float = math.nan
+    root: Array | None = None
 
     @property
     def known_noise(self) -> bool:
@@ -25,6 +27,9 @@ class LikelihoodEstimate(Estimate):
 
     def aic(self) -> float:
         return 2 * (self.rank - self.log_likelihood)
+
+    def unit_root(self) -> Array | None:
+        return self.root
 
     def misfit_kind(self) -> str:
         return "likelihood"

@@ -9,11 +9,8 @@ import numpy as np
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.inference.covariance import Covariance, Mask, covariance
+from betahat.inference.likelihood.axes import secant_hessian
 from betahat.inference.likelihood.optimum import Optimum
-from betahat.inference.likelihood.runs import Run
-from betahat.models.costs import Cost
-from betahat.models.parameters import Parameters
-from betahat.models.signature import unnamed
 
 
 def uncertainty(optimum: Optimum) -> tuple[Covariance, tuple[Note, ...]]:
@@ -28,9 +25,9 @@ def uncertainty(optimum: Optimum) -> tuple[Covariance, tuple[Note, ...]]:
     s, hessian = run.state, run.room[0]
     idle, unknown = survey.idle | (survey.heading != 0), survey.edge.copy()
     tolerance = max(1e-12, 10 * s.blur)
-    if survey.kinked:
-        unknown |= optimum.on_bound()
-        hessian, tolerance = _secant_hessian(run, ~(idle | unknown)), 1e-4
+    unknown |= optimum.on_bound() & survey.kinked
+    if survey.kinked and not (idle | unknown).all():
+        hessian, tolerance = secant_hessian(run, ~(idle | unknown)), 1e-4
     for suspects in (optimum.on_bound(), ~idle):
         if not _is_convex(hessian, ~(idle | unknown), max(1e-6, tolerance)):
             unknown |= suspects
@@ -56,33 +53,3 @@ def _is_convex(hessian: Array, kept: Mask, tolerance: float) -> bool:
         return False
     norms = np.sqrt(block.diagonal())
     return bool(np.linalg.eigvalsh(block / norms / norms[:, None]).min(initial=0) > -tolerance)
-
-
-def _secant_hessian(run: Run, kept: Mask) -> Array:
-    """Return the curvature over about two standard errors, which smooths out kinks.
-
-    Correlations magnify the roughness of such differences, so they are taken again along the
-    principal axes that the first ones show.
-    """
-    s, size = run.state, int(kept.sum())
-    hessian = np.zeros((s.size, s.size))
-    basis = np.diag(np.where(s.x, abs(s.x), 1)[kept])
-
-    def along_basis(z: Array) -> float:
-        point = s.x.copy()
-        point[kept] += basis @ z
-        return (
-            run.cost.value(point) if ((s.lower <= point) & (point <= s.upper)).all() else math.nan
-        )
-
-    for _ in range(2 if size else 0):
-        cost = Cost(along_basis)
-        cost.stencils.difference = 4 * s.unit
-        local = Run(cost, Parameters(unnamed(size), np.zeros(size)), s.unit)
-        if local.derivatives(np.zeros(size)).end:
-            break
-        inverse, found = np.linalg.inv(basis), local.room[0]
-        hessian[np.ix_(kept, kept)] = inverse.T @ found @ inverse
-        norms = np.sqrt(np.where(found.diagonal() > 0, found.diagonal(), 1))
-        basis = basis / norms @ np.linalg.eigh(found / norms / norms[:, None])[1]
-    return hessian

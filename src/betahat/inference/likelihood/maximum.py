@@ -10,6 +10,7 @@ import numpy as np
 from betahat.core.notes import Note
 from betahat.core.values import Array
 from betahat.inference.covariance import Mask
+from betahat.inference.likelihood.axes import sharpen
 from betahat.inference.likelihood.optimum import Optimum
 from betahat.inference.likelihood.runs import DEFAULTS, Run, Settings
 from betahat.inference.likelihood.starts import Search
@@ -27,7 +28,7 @@ _LOCAL = Note(
     "local_maximum",
     (),
     "This is the best true maximum that a search found. The likelihood is higher elsewhere, where "
-    "it has none, as when a width shrinks to nothing or a fraction exceeds 1. Bounds rule that out.",
+    "it has none, as when a width shrinks to nothing or a fraction exceeds 1. Bounds prevent that.",
 )
 
 
@@ -67,7 +68,10 @@ class Maximum:
 
     def _climb(self, start: Array) -> Optimum:
         model = self._model
-        return Optimum(Run(self._cost, model.parameters, model.unit, self._settings), start)
+        optimum = Optimum(Run(self._cost, model.parameters, model.unit, self._settings), start)
+        if not (optimum.run.state.plain and self._cost.exact) and self._settings == DEFAULTS:
+            sharpen(optimum)
+        return optimum
 
     def _search(self, first: Optimum | None) -> None:
         parameters = self._model.parameters
@@ -78,10 +82,12 @@ class Maximum:
             self.notes = (_LOCAL,) * (passed_over and not self.optimum.failure)
         elif _best([first, found], self._model.unit) is found and not found.failure:
             self.optimum = found
-            self.notes = (_LOCAL,) * passed_over if parameters.unstarted else (_replacement(first, found),)
+            self.notes = (
+                (_LOCAL,) * passed_over if parameters.unstarted else (_replacement(first, found),)
+            )
 
     def _promising_starts(self, *, everything: bool) -> tuple[list[Array], bool]:
-        """Return points from which to climb, and whether a higher one that is no maximum was met."""
+        """Return points from which to climb, and whether a higher one had to be passed over."""
         model, cost = self._sample()
         parameters, unit = model.parameters, model.unit
         unknown = np.zeros(len(parameters.start), bool)

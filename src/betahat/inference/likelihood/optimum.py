@@ -44,14 +44,16 @@ class Optimum:
     Attributes:
         survey: of the surroundings, unless the point is plainly a minimum or was never looked at.
         failure: the reason why it is not an answer, if it is not.
+        root: if it is known better than the covariance, the R for which that is R^T R.
     """
 
-    __slots__ = ("failure", "run", "survey")
+    __slots__ = ("failure", "root", "run", "survey")
 
     def __init__(self, run: Run, start: Array) -> None:
         self.run = run
         self.survey: Survey | None = None
         self.failure: Note | None = None
+        self.root: Array | None = None
         if run.method == "newton":
             self.failure = self._plain_newton(start)
             start = run.state.x
@@ -110,6 +112,8 @@ class Optimum:
                 f"{limits or 'the run goes on'}. It was left at {where}. {words.advice}"
             )
             return Note(code, names, message, True)
+        if s.noise > s.unit / 3 > 0:
+            return self._unsettled("ended", "The likelihood is too noisy there to have a maximum.")
         if s.end == End.OUT_OF_STEPS:
             ended = f"did not converge in {self.run.max_steps:,} steps"
             return self._unsettled(ended, "Try a better start or more max_steps.")

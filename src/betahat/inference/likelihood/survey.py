@@ -19,6 +19,8 @@ from betahat.solvers.minimize.valley import End
 _LADDER = 3.0 ** np.arange(-18, 4)
 #: No more rays than this of each kind.
 _MAX_RAYS = 30
+#: With more parameters than this, they are not probed one by one.
+_MAX_PROBED = 3000
 #: Differences that are blurred more than this have met noise or a kink.
 ROUGH = 1e-4
 
@@ -63,6 +65,8 @@ class Survey:
         if s.end != End.MINIMUM:  # scales that have shrunk to nothing, with the cost still falling
             pull, matters = s.gradient * s.x, 1e-2 * s.unit or 1e-6 * (s.first_cost - s.cost)
             self.collapsing = (abs(s.x) < 1e-30 * s.peak) & (pull > matters) & (matters > 0)
+        if s.end in (End.OUT_OF_STEPS, End.STALLED) and not self.collapsing.any():
+            self._find_spike()
         if self.collapsing.any() or s.end == End.OUT_OF_STEPS:
             return
         soft = self._soft_directions()
@@ -139,7 +143,10 @@ class Survey:
         s = self._state
         journey = (s.x - self._run.parameters.start) / self._sizes
         came = s.gradient @ direction < 0 or (s.unit and journey @ (direction / self._sizes) > 0.5)
-        return bool(came and ahead.max() <= self._level and behind.max() > 100 * self._level)
+        clear = not s.unit or self._level < s.unit
+        return bool(
+            came and clear and ahead.max() <= self._level and behind.max() > 100 * self._level
+        )
 
     def _nudge(self, direction: Array) -> None:
         """Go down again from nearby, as the way down from a flat point may be curved."""
@@ -166,11 +173,17 @@ class Survey:
             point = np.where(s.held, np.where(s.gradient > 0, s.lower, s.upper), s.x)
             if (point != s.x).any() and self._run.cost.value(point) <= s.cost + self._slight:
                 s.x[:] = point
-        if not (rough or s.shift) or s.size > 100 * _MAX_RAYS:
-            return
-        if rough:
+        if rough and s.size <= _MAX_PROBED:
             self.edge[:] = np.isinf(self._rises(1e-8)).any(axis=0)
             self.kinked |= not self.edge.any()
+        if rough or s.shift:
+            self._find_spike()
+
+    def _find_spike(self) -> None:
+        """In a spike, the last digits of a parameter make all the difference."""
+        s = self._state
+        if s.size > _MAX_PROBED:
+            return
         least = abs(self._rises(1e-13)).min(axis=0)
         matters = 0.1 * s.unit or 1e-2 * (s.first_cost - s.cost) or math.inf
         self.collapsing = least > matters + 1e3 * s.resolution * self._run.cost.exact

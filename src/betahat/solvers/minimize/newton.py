@@ -95,7 +95,8 @@ def _accept(s: Valley, room: Array) -> bool:
     s.radius = max(s.radius, 4 * length) if gain > _GOOD else length * (1.0 if gain > 0.25 else 0.4)
     for j in range(s.size):
         s.nearing[j] = s.pinned[j] * (1 - s.held[j])
-    s.cramped_steps += s.attempts > 1 and s.predicted < 1e-4 * s.decrement
+    short = s.predicted < 1e-4 * s.decrement and (s.attempts > 1 or gain < _GOOD)
+    s.cramped_steps += short or is_negligible(s, 100 * EPSILON)
     move(s)
     copy(room[0], room[1])
     return True
