@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -16,7 +15,7 @@ from betahat.data.table import Table, as_table
 from betahat.estimators.likelihood import LikelihoodProblem
 from betahat.formulas.binding import bind
 from betahat.inference.estimate import Description
-from betahat.models.formula import column_named
+from betahat.models.formula import FormulaCurve, column_named
 from betahat.models.likelihood import LogLikelihood, some_rows, without_response
 from betahat.models.likelihood_formula import (
     HIGH,
@@ -28,13 +27,13 @@ from betahat.models.likelihood_formula import (
     parse_likelihood,
 )
 from betahat.models.observations import Labels, Mask, Observations, observe
-from betahat.models.parameters import Parameters, starts_for
-from betahat.models.samples import check_sample, guessed_starts, narrowed_bounds
+from betahat.models.parameters import Grouped, Parameters, starts_for
+from betahat.models.samples import Sample
 from betahat.models.snapshot import floats
 
 
 class FormulaProblem(LikelihoodProblem):
-    """A formula, bound to the columns of a table."""
+    """A formula, bound to the columns of a table. Rows that are left out are dropped at once."""
 
     def __init__(
         self,
@@ -49,54 +48,59 @@ class FormulaProblem(LikelihoodProblem):
         formula = self._formula = parse_likelihood(text)
         self._window = _window(formula, truncate)
         options = tuple(o for o in (weights, *self._window.values()) if isinstance(o, str))
-        table = as_table(_as_columns(formula, data), formula.names + options)
+        keys = tuple(key for _, key in formula.grouped.values())
+        table = as_table(_as_columns(formula, data), formula.names + keys + options)
         declared = [name for o in (start, bounds, fixed) if isinstance(o, Mapping) for name in o]
         self._names, layout = _bound(formula, table.names, tuple(declared), options)
-        weights_name = weights if isinstance(weights, str) else ""
-        self.labels = Labels(formula.expression.text, weights_name, table.locate)
-        columns = self._read(table, column_named(table, weights) if weights_name else weights)
+        columns = self._read(table, weights)
         used = self._data.used if self._data.nobs < self._data.count else slice(None)
-        columns = {key: c[used] if np.ndim(c) else c for key, c in columns.items()}
-        starts = dict(zip(layout.names, starts_for(layout, start, fixed), strict=True))
-        parameters = Parameters(layout, list(starts.values()), bounds, fixed)
-        if distribution := formula.distribution:
-            check_sample(distribution, columns, parameters, self._name_rows, self.labels.response)
-            parameters = Parameters(
-                layout, list(starts.values()), narrowed_bounds(distribution, parameters), fixed
-            )
-            self.guessed = guessed_starts(distribution, columns, parameters)
-            self.curve = DistributionCurve(text, {n: self._names[n] for n in self._x}, parameters)
+        columns = {key: c[used] if np.ndim(c) else c for key, c in (self._x | columns).items()}
+        grouped = {n: (p, self._names[key]) for n, (p, key) in formula.grouped.items()}
+        if grouped:
+            layout = Grouped(layout.names, (), {p: self._levels[c] for p, c in grouped.values()})
+            bounds = {} if bounds is None else bounds  # which has each start spread over its groups
+        starts = starts_for(layout, start, fixed)
+        parameters = Parameters(layout, starts, bounds, fixed)
+        if formula.distribution:
+            sample = Sample(formula, columns, parameters)
+            sample.check(lambda mask: self.labels.rows(self.in_all_rows(mask)))
+            parameters = Parameters(layout, starts, sample.bounds(), fixed)
+            self.guessed = sample.guess(parameters)
+            frame = FormulaCurve((), self._predictors, parameters, grouped, self._levels, self._x)
+            self.curve = DistributionCurve(text, frame)
         scatter = self._data.scatter[used] if self._data.scatter.size else None
-        terms = FormulaTerms(text, layout.names)
+        terms = FormulaTerms(text, layout.names, grouped)
         self.model = LogLikelihood(terms, columns, parameters, self._data.nobs, scatter, formula)
 
     def _read(self, table: Table, weights: Any) -> dict[str, Any]:
-        """Set the observations, and return every column that the likelihood needs."""
-        formula = self._formula
-        found = {name: floats(table.numbers(c), c) for name, c in self._names.items()}
-        names = formula.distribution.names if formula.distribution else formula.names
-        self._x = {name: found[name] for name in names if name in found}
-        columns: dict[str, Any] = dict(self._x)
-        predictors = [(self._names[name], values) for name, values in self._x.items()]
-        y = self._response(found) if formula.distribution else np.zeros(len(predictors[0][1]))
-        for key, end in self._window.items():
-            values = column_named(table, end) if isinstance(end, str) else floats(end, "truncate")
-            if values.shape not in ((), y.shape):
-                raise InputError(
-                    f"truncate has {values.size:,} values, but there are {len(y):,} rows."
-                )
-            columns[key] = values if values.ndim else values.item()
-            predictors += [(end if isinstance(end, str) else "truncate", values)] * values.ndim
-        data = some_rows(observe(y, None, weights, predictors, self.labels))
+        """Set the observations and the predictors, and return the response and the window."""
+        formula, names = self._formula, self._names
+        self.labels = Labels(
+            formula.expression.text, weights if isinstance(weights, str) else "", table.locate
+        )
+        found = {n: floats(table.numbers(c), c) for n, c in names.items() if n in formula.names}
+        self._predictors = {name: names[name] for name in formula.right if name in found}
+        self._x: dict[str, Any] = {name: found[name] for name in self._predictors}
+        factors = {names[key]: table.factor(names[key]) for _, key in formula.grouped.values()}
+        needed = [(names[name], values) for name, values in self._x.items()]
+        needed += [(c, np.where(factor.codes < 0, np.nan, 0)) for c, factor in factors.items()]
+        y = self._response(found) if formula.distribution else np.zeros(len(needed[0][1]))
+        ends = {key: _end(table, end, len(y)) for key, end in self._window.items()}
+        needed += [("truncate", end) for end in ends.values() if np.ndim(end)]
+        weights = column_named(table, weights) if isinstance(weights, str) else weights
+        data = some_rows(observe(y, None, weights, needed, self.labels))
         self._data = data if formula.distribution else without_response(data)
-        return columns | {RESPONSE: y} if formula.distribution else columns
+        self._levels: dict[str, tuple[str, ...]] = {}
+        for column, factor in factors.items():
+            present = factor.with_levels(factor.present(data.used))
+            self._levels[column], self._x[f"[{column}]"] = present.levels, present.codes
+        return ends | {RESPONSE: y} if formula.distribution else {}
 
     def _response(self, columns: dict[str, Array]) -> Array:
         response = self._formula.expression
+        if response.text in columns:
+            return columns[response.text]
         with np.errstate(all="ignore"):
-            y = columns.get(response.text)
-            if y is not None:
-                return y
             y = floats(response(columns), response.text)
         undefined = np.isnan(y) & ~np.isnan([columns[name] for name in response.names]).any(axis=0)
         if undefined.any():
@@ -111,9 +115,6 @@ class FormulaProblem(LikelihoodProblem):
         rows[self._data.used] = mask
         return rows
 
-    def _name_rows(self, mask: Mask) -> str:
-        return self.labels.rows(self.in_all_rows(mask))
-
     def fitted(self, data: Observations, params: Array) -> Array:
         if self.curve is None:
             return super().fitted(data, params)
@@ -127,15 +128,18 @@ class FormulaProblem(LikelihoodProblem):
             roles = ", ".join(distribution.arguments)
             details.insert(0, ("Distribution", f"{distribution.kind.__name__}({roles})"))
         if self._window:
-            ends = (
-                self._window.get(key, limit) for key, limit in ((LOW, -math.inf), (HIGH, math.inf))
-            )
-            details.append(
-                ("Truncated", " to ".join("each row's own" if np.ndim(e) else str(e) for e in ends))
-            )
-        predictors = tuple((self._names[name], values) for name, values in self._x.items())
-        response = formula.expression.text if distribution else predictors[0][0]
-        return Description("Maximum likelihood", formula.text, response, predictors, tuple(details))
+            ends = self._window.get(LOW, "-inf"), self._window.get(HIGH, "inf")
+            words = ("each row's own" if np.ndim(end) else str(end) for end in ends)
+            details.append(("Truncated", " to ".join(words)))
+        predictors = tuple((column, self._x[name]) for name, column in self._predictors.items())
+        response = formula.expression.text if distribution else next(iter(self._names.values()))
+        about = Description(
+            "Maximum likelihood", formula.text, response, predictors, tuple(details)
+        )
+        if len(self._levels) == 1:
+            ((column, levels),) = self._levels.items()
+            about.groups = tuple(f"{column} {level}" for level in levels), self._x[f"[{column}]"]
+        return about
 
 
 def _window(formula: LikelihoodFormula, truncate: Any) -> dict[str, Any]:
@@ -147,6 +151,14 @@ def _window(formula: LikelihoodFormula, truncate: Any) -> dict[str, Any]:
     if not (isinstance(truncate, tuple | list | np.ndarray) and len(truncate) == 2):
         raise InputError("truncate must be (low, high), with None for an open side.")
     return {key: end for key, end in zip((LOW, HIGH), truncate, strict=True) if end is not None}
+
+
+def _end(table: Table, end: Any, rows: int) -> Any:
+    """Return an end of the window as a number, or as one for each row."""
+    values = floats(column_named(table, end) if isinstance(end, str) else end, "truncate")
+    if values.shape not in ((), (rows,)):
+        raise InputError(f"truncate has {values.size:,} values, but there are {rows:,} rows.")
+    return values if values.ndim else values.item()
 
 
 def _as_columns(formula: LikelihoodFormula, data: Any) -> Any:
@@ -165,15 +177,15 @@ def _bound(
     options: tuple[str, ...],
 ) -> tuple[dict[str, str], Layout]:
     """Return the column for each name that is one, and the layout of the parameters."""
+    keys = tuple(key for _, key in formula.grouped.values())
+    declared += tuple(parameter for parameter, _ in formula.grouped.values())
     # A column that an option names is in use, so a name that resembles it is no slip.
     candidates = tuple(name for name in available if name not in options or name in formula.names)
-    columns, parameters = bind(formula.names, candidates, declared)
+    columns, parameters = bind(formula.names + keys, candidates, declared)
     known = f"The columns are {listing(map(repr, available), 20)}."
-    absent = [name for name in formula.expression.names if name not in columns]
-    if formula.distribution and absent:
-        raise InputError(
-            f"{listing(map(repr, absent))}, on the left of the formula, must be a column. {known}"
-        )
+    needed = formula.expression.names * bool(formula.distribution) + keys
+    if absent := [name for name in needed if name not in columns]:
+        raise InputError(f"The formula needs a column {listing(map(repr, absent))}. {known}")
     if not columns:
         raise InputError(f"None of the formula's names is a column. {known}")
     return columns, Layout(parameters)

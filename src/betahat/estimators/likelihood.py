@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -23,6 +24,7 @@ from betahat.models.compiled import DISAGREES
 from betahat.models.costs import Cost, compile_cost
 from betahat.models.likelihood import LogLikelihood
 from betahat.models.observations import Labels, Mask, Observations
+from betahat.models.slopes import expanded, full_covariance
 from betahat.models.snapshot import LARGE, Seal, arrays_in
 from betahat.results.likelihood import LikelihoodFit
 
@@ -80,19 +82,14 @@ class LikelihoodProblem:
         return self._conclude(maximum, data, shape, (python_note(cost),), [])
 
     def shape(self) -> tuple[int, ...]:
-        """Return the shape of the function's values. `math` may refuse a start that is a guess."""
-        model = self.model
-        start = model.parameters.start
-        for point in (start / 2, start / 100, start * 100, start)[
-            3 * (not model.parameters.unstarted) :
-        ]:
-            try:
-                with np.errstate(all="ignore"):
-                    return real_values(model.call().plain(point)).shape
-            except (ArithmeticError, ValueError):
-                if point is start:
-                    raise
-        raise AssertionError
+        """Return the shape of the function's values."""
+        call, parameters = self.model.call(), self.model.parameters
+        with np.errstate(all="ignore"):
+            # `math` may refuse a start that is only a default, and that is no fault of the user's.
+            for factor in (0.5, 0.01, 100) if parameters.unstarted else ():
+                with suppress(ArithmeticError, ValueError):
+                    return real_values(call.plain(parameters.start * factor)).shape
+            return real_values(call.plain(parameters.start)).shape
 
     def _conclude(
         self,
@@ -167,9 +164,8 @@ def _qualify(estimate: LikelihoodEstimate, optimum: Optimum) -> None:
     else:
         free, notes = estimate.unit_covariance(), ()
     estimate.notes = ((failure,) if failure else notes + optimum.notes()) + estimate.notes
-    matrix = np.zeros((parameters.layout.size,) * 2)
-    matrix[np.ix_(parameters.free_places, parameters.free_places)] = free
+    point = optimum.run.state.x
+    matrix = full_covariance(parameters, point, free)
     estimate.unit_errors, estimate.unit_covariance = np.sqrt(matrix.diagonal()), matrix.copy
     if optimum.root is not None:
-        estimate.root = np.zeros((len(free), len(matrix)))
-        estimate.root[:, parameters.free_places] = optimum.root
+        estimate.root = expanded(parameters, point, optimum.root)

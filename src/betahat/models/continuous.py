@@ -15,6 +15,7 @@ from betahat.models.density import (
     REAL,
     UNIT,
     Distribution,
+    Faults,
     Guess,
     Tails,
     log_complement,
@@ -236,6 +237,10 @@ class exponential(gamma):
     @classmethod
     def guess(cls, y: Array, known: Mapping[str, Any]) -> Guess:
         return super().guess(y, {"shape": 1})
+
+    @classmethod
+    def impossible(cls, y: Array, known: Mapping[str, Any]) -> Faults:
+        yield y < 0, "at least 0"
 
     def _log_density(self, x: Any) -> Any:
         return np.log(self.rate) - self.rate * x

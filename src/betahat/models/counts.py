@@ -9,11 +9,24 @@ import numpy as np
 from scipy import special
 
 from betahat.core.values import Array
-from betahat.models.density import POSITIVE, UNIT, Distribution, Guess, Tails, log_power, one_of
+from betahat.models.density import (
+    POSITIVE,
+    UNIT,
+    Distribution,
+    Faults,
+    Guess,
+    Tails,
+    log_power,
+    one_of,
+)
 
 
 class _Count(Distribution):
     support, discrete = POSITIVE, True
+
+    @classmethod
+    def impossible(cls, y: Array, known: Mapping[str, Any]) -> Faults:
+        yield (y < 0) | (y != np.rint(y)), "a whole number, 0 or more"
 
 
 class poisson(_Count):
@@ -58,6 +71,11 @@ class binomial(_Count):
         size = np.mean(known.get("size", 2 * y.max() + 1))
         return {"size": size, "prob": (y.sum() + 0.5) / (size * len(y) + 1)}
 
+    @classmethod
+    def impossible(cls, y: Array, known: Mapping[str, Any]) -> Faults:
+        yield from super().impossible(y, known)
+        yield y > known.get("size", np.inf), "at most the number of trials"
+
     def _log_density(self, x: Any) -> Any:
         failures = self.size - x
         ways = (
@@ -80,6 +98,10 @@ class bernoulli(binomial):
     @classmethod
     def guess(cls, y: Array, known: Mapping[str, Any]) -> Guess:
         return super().guess(y, {"size": 1})
+
+    @classmethod
+    def impossible(cls, y: Array, known: Mapping[str, Any]) -> Faults:
+        yield (y != 0) & (y != 1), "0 or 1"
 
     def _log_density(self, x: Any) -> Any:
         return np.log(np.where(x == 1, self.prob, 1 - self.prob))

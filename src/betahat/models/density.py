@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,6 +20,7 @@ UNIT: Range = (0.0, 1.0)
 _LARGEST = np.float64(sys.float_info.max).view(np.int64)
 Guess = dict[str, Any]
 Tails = tuple[Any, Any]
+Faults = Iterator[tuple[Any, str]]
 
 
 def where(condition: Any, value: Any, otherwise: Any) -> Any:
@@ -159,6 +160,15 @@ class Distribution:
     def guess(cls, y: Array, known: Mapping[str, Any]) -> Guess:
         """Return rough values of the arguments for a sample, given any that are known."""
         raise NotImplementedError
+
+    @classmethod
+    def impossible(cls, y: Array, known: Mapping[str, Any]) -> Faults:
+        """Yield the values that have no finite log density, with the rule that they break."""
+        low, high = cls.support
+        if low > -math.inf:
+            yield y <= low, f"above {low:g}"
+        if high < math.inf:
+            yield y >= high, f"under {high:g}"
 
     def _log_density(self, x: Any) -> Any:
         raise NotImplementedError

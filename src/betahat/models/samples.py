@@ -3,104 +3,80 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from betahat.core.errors import InputError
-from betahat.models.distribution_formula import DistributionFormula
-from betahat.models.likelihood_formula import HIGH, LOW, RESPONSE
+from betahat.models.likelihood_formula import HIGH, LOW, RESPONSE, LikelihoodFormula
+from betahat.models.observations import Mask
 from betahat.models.parameters import Parameters
 
 #: Starts are guessed from no more rows than this.
 _ENOUGH = 20_000
 
 
-def _known_arguments(
-    formula: DistributionFormula, columns: dict[str, Any], parameters: Parameters
-) -> dict[str, Any]:
-    """Return the arguments that depend on no free parameter."""
-    values = columns | parameters.fixed
-    with np.errstate(all="ignore"):
-        return {k: e(values) for k, e in formula.arguments.items() if set(e.names) <= values.keys()}
+class Sample:
+    """The columns of a formula that has a distribution."""
 
+    def __init__(
+        self, formula: LikelihoodFormula, columns: dict[str, Any], parameters: Parameters
+    ) -> None:
+        distribution = formula.distribution
+        assert distribution
+        self._kind, self._response = distribution.kind, formula.expression.text
+        self._columns, self._parameters = columns, parameters
+        names = {key: formula.grouped.get(n, (n,))[0] for key, n in distribution.bare.items()}
+        #: The free parameters that are themselves arguments, and the arguments that need none.
+        self._bare = {key: name for key, name in names.items() if name in parameters.free.names}
+        values = columns | {n: v for n, v in parameters.fixed.items() if n not in parameters.ties}
+        with np.errstate(all="ignore"):
+            arguments = distribution.arguments.items()
+            self._known = {key: e(values) for key, e in arguments if set(e.names) <= values.keys()}
 
-def check_sample(
-    formula: DistributionFormula,
-    columns: dict[str, Any],
-    parameters: Parameters,
-    rows: Callable[[Any], str],
-    response: str,
-) -> None:
-    """Refuse data that the distribution could not have produced, whatever its parameters."""
-    y, kind, name = columns[RESPONSE], formula.kind, formula.kind.__name__
-    known = _known_arguments(formula, columns, parameters)
+    def check(self, name_rows: Callable[[Mask], str]) -> None:
+        """Refuse data that the distribution could not have produced, whatever its parameters."""
+        for wrong, problem in self._faults():
+            if wrong.any():
+                raise InputError(
+                    f"{problem} at {name_rows(wrong)}." if wrong.ndim else f"{problem}."
+                )
 
-    def refuse(wrong: Any, problem: str) -> None:
-        if np.any(wrong):
-            raise InputError(f"{problem}{f' at {rows(wrong)}' if np.ndim(wrong) else ''}.")
+    def _faults(self) -> Iterator[tuple[Any, str]]:
+        """Yield a mask of the rows that would have each fault, and its description."""
+        kind, columns, y = self._kind, self._columns, self._columns[RESPONSE]
+        for key, value in self._known.items():
+            low, high = kind.ranges[key]
+            outside = np.less(value, low) | np.greater(value, high)
+            yield outside, f"The {key} of {kind.__name__} is not from {low:g} to {high:g}"
+        for wrong, rule in kind.impossible(y, self._known):
+            yield wrong, f"For {kind.__name__}, {self._response} must be {rule}, but it is not"
+        if LOW in columns or HIGH in columns:
+            low, high = columns.get(LOW, -math.inf), columns.get(HIGH, math.inf)
+            yield ~np.less(low, high), "The low end of truncate is not below the high end"
+            yield (y < low) | (y > high), f"{self._response} is outside the window of truncate"
 
-    for key, value in known.items():
-        low, high = kind.ranges[key]
-        refuse(
-            (value < low) | (value > high), f"The {key} of {name} is not from {low:g} to {high:g}"
-        )
-    low, high = kind.support
-    must = f"For {name}, {response} must be"
-    if kind.discrete:
-        refuse(y != np.rint(y), f"{must} a whole number, but it is not")
-        most = (
-            known.get("size", 1 if name == "bernoulli" else math.inf)
-            if "mu" not in kind.ranges
-            else math.inf
-        )
-        refuse(y > most, f"{must} at most the number of trials, but it is more")
-    if low > -math.inf:
-        closed = kind.discrete or name == "exponential"
-        refuse(
-            y < low if closed else y <= low,
-            f"{must} {'at least' if closed else 'above'} {low:g}, but it is not",
-        )
-    if high < math.inf:
-        refuse(y >= high, f"{must} under {high:g}, but it is not")
-    if LOW in columns or HIGH in columns:
-        low, high = columns.get(LOW, -math.inf), columns.get(HIGH, math.inf)
-        refuse(~np.less(low, high), "truncate must have its low end below its high end")
-        refuse((y < low) | (y > high), f"{response} is outside the window of truncate")
-
-
-def narrowed_bounds(formula: DistributionFormula, parameters: Parameters) -> dict[str, Any]:
-    """Return the user's bounds, narrowed for each parameter that is itself an argument."""
-    free = parameters.free
-    sides = parameters.bounds.reshape(2, -1).T if parameters.bounds.size else None
-    bounds = (
-        {} if sides is None else {name: tuple(sides[free.places[name]].T) for name in free.names}
-    )
-    for key, name in formula.bare.items():
-        (low, high), given = formula.kind.ranges[key], bounds.get(name, (-math.inf, math.inf))
-        if name in free.names:
+    def bounds(self) -> dict[str, Any]:
+        """Return the user's bounds, narrowed for each parameter that is itself an argument."""
+        limits, places = self._parameters.limits(), self._parameters.free.places
+        bounds: dict[str, Any] = {name: limits[:, place] for name, place in places.items()}
+        for key, name in self._bare.items():
+            (low, high), given = self._kind.ranges[key], bounds[name]
             bounds[name] = np.maximum(low, given[0]), np.minimum(high, given[1])
-    return bounds
+        return bounds
 
-
-def guessed_starts(
-    formula: DistributionFormula, columns: dict[str, Any], parameters: Parameters
-) -> bool:
-    """Fill in the missing starts that the sample suggests, and say whether that is all of them."""
-    wanted = {key: name for key, name in formula.bare.items() if name in parameters.unstarted}
-    if not wanted:
-        return False
-    y = columns[RESPONSE]
-    with np.errstate(all="ignore"):
-        guesses = formula.kind.guess(
-            y[:: 1 + len(y) // _ENOUGH], _known_arguments(formula, columns, parameters)
-        )
-    filled = set()
-    for key, name in wanted.items():
-        j = parameters.free.places[name]
-        low, high = parameters.bounds.reshape(2, -1)[:, j]
-        if low < guesses[key] < high:
-            parameters.start[j] = guesses[key]
-            filled.add(name)
-    return filled == set(parameters.unstarted)
+    def guess(self, parameters: Parameters) -> bool:
+        """Fill in the missing starts that the sample suggests, and say whether that is all."""
+        missing, y = set(parameters.unstarted), self._columns[RESPONSE]
+        if missing.isdisjoint(self._bare.values()):
+            return False
+        with np.errstate(all="ignore"):
+            guesses = self._kind.guess(y[:: 1 + len(y) // _ENOUGH], self._known)
+        for key, name in self._bare.items():
+            place = parameters.free.places[name]
+            low, high = parameters.limits()[:, place]
+            if name in missing and ((low < guesses[key]) & (guesses[key] < high)).all():
+                parameters.start[place] = guesses[key]
+                missing.remove(name)
+        return not missing

@@ -58,7 +58,7 @@ class LikelihoodFit(Fit):
         from betahat.inference.wald import check_level
 
         check_level(level)
-        new = dict(estimate.describe().predictors) if new is None else new
+        new = curve.x if new is None else new
         ends = (curve.of(methodcaller("quantile", (1 + side * level) / 2)) for side in (-1, 1))
         return tuple(part.predict(new, estimate.params) for part in (curve, *ends))
 
@@ -67,7 +67,7 @@ class LikelihoodFit(Fit):
         from betahat.reports.histogram import plot_density
 
         estimate = self._estimate
-        if estimate.curve and estimate.describe().predictors:
+        if getattr(estimate.curve, "x", None):
             return super().plot(ax, logx, **options)
         figure = plot_density(estimate, ax, logx, options.get("xlabel"), options.get("ylabel"))
         if figure is None and ax is not None:

@@ -147,8 +147,7 @@ def _best(optima: list[Optimum], unit: float) -> Optimum | None:
 def _positive(cost: Cost, point: Array, unknown: Mask, parameters: Parameters) -> Array:
     """Make positive each parameter whose sign is immaterial, such as a width that is squared."""
     point, value = point.copy(), cost.value(point)
-    upper = parameters.bounds[len(point) :] if parameters.bounds.size else math.inf
-    for j in np.flatnonzero(unknown & (point < 0) & (-point < upper)):
+    for j in np.flatnonzero(unknown & (point < 0) & (-point < parameters.limits()[1])):
         point[j] *= -1
         if not math.isclose(cost.value(point), value, rel_tol=1e-12):
             point[j] *= -1

@@ -57,7 +57,7 @@ class Likelihood:
 
     def rise(self, j: int, point: Array) -> tuple[float, Array]:
         """Return how far -2 log L rises with the j-th parameter held, and the best point then."""
-        bounds = self._bounds()
+        bounds = self.parameters.limits()
         bounds[:, j] = point[j]
         return self._descend(self._runnable(), self.parameters, bounds, point)
 
@@ -65,7 +65,7 @@ class Likelihood:
         self, j: int, solve: Callable[[Array], float], point: Array
     ) -> tuple[float, Array]:
         """Return the same with the j-th parameter following from the others, by `solve`."""
-        cost, bounds = self._runnable(), self._bounds()
+        cost, bounds = self._runnable(), self.parameters.limits()
 
         def completed(others: Array) -> Array:
             whole = np.insert(others, j, point[j])
@@ -96,11 +96,6 @@ class Likelihood:
             cost = self._cost_of(replace(model, weights=weights * counts))
             optimum = Optimum(Run(cost, self.parameters, model.unit, _BRIEF), self.best)
             yield np.full_like(self.best, math.nan) if optimum.failure else optimum.run.state.x
-
-    def _bounds(self) -> Array:
-        bounds = self.parameters.bounds
-        whole = bounds if bounds.size else np.repeat([-math.inf, math.inf], len(self.best))
-        return whole.reshape(2, -1).copy()
 
     def _runnable(self) -> Cost:
         self.cost = self.cost or self._cost_of(self.model)

@@ -115,17 +115,11 @@ class Optimum:
         if s.noise > s.unit / 3 > 0:
             return self._unsettled("ended", "The likelihood is too noisy there to have a maximum.")
         if s.end == End.OUT_OF_STEPS:
-            ended = f"did not converge in {self.run.max_steps:,} steps"
+            ended = f"did not converge in {self.run.max_steps:,} steps, and ended"
             return self._unsettled(ended, "Try a better start or more max_steps.")
-        if (
-            survey.better is not None
-            or s.end == End.BAD_START
-            or (survey.edge.any() and s.size > 10)
-        ):
-            advice = (
-                f"The {words.subject} may jump, be undefined nearby, or have no {words.optimum}."
-            )
-            return self._unsettled(f"stalled short of a {words.optimum}", advice)
+        if survey.better is not None or survey.unproven or s.end == End.BAD_START:
+            advice = f"The {words.subject} may have kinks or jumps there, or be undefined nearby."
+            return self._unsettled("stalled", advice)
         return None
 
     def _unsettled(self, ended: str, advice: str) -> Note:
@@ -133,8 +127,8 @@ class Optimum:
         reach = abs(s.newton * s.scales)
         names = self.named(reach >= 0.1 * reach.max())
         message = (
-            f"The run {ended}, at {self.run.parameters.describe(s.x)}, where {listing(names)} had "
-            f"not settled. {advice}"
+            f"The run {ended} at {self.run.parameters.describe(s.x)}, with {listing(names)} not "
+            f"settled. {advice}"
         )
         return Note("no_convergence", names, message, True)
 

@@ -95,14 +95,13 @@ class Search:
         self._fresh: list[float] = []
         with np.errstate(all="ignore"):
             pool = plausible_values(columns, rows, self._rng)
-        bounds = parameters.bounds.reshape(2, -1).T if parameters.bounds.size else None
-        self._pools = {
-            j: pool if bounds is None else self._within(pool, *bounds[j])
-            for j in self._open.tolist()
-        }
+        limits = parameters.limits()
+        self._pools = {j: self._within(pool, *limits[:, j]) for j in self._open.tolist()}
 
     def _within(self, pool: Array, low: float, high: float) -> Array:
         """Keep the values that are inside the bounds, and add others that the bounds suggest."""
+        if math.isinf(low) and math.isinf(high):
+            return pool
         if math.isfinite(high - low):
             others = self._rng.uniform(low, high, _POOL_SIZE // 2)
         else:

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.inference.likelihood.rough import polished
+from betahat.inference.likelihood.rough import MAX_SIMPLEX, polished
 from betahat.inference.likelihood.runs import Run
 from betahat.solvers.minimize.valley import End
 
@@ -20,7 +20,7 @@ _LADDER = 3.0 ** np.arange(-18, 4)
 #: No more rays than this of each kind.
 _MAX_RAYS = 30
 #: With more parameters than this, they are not probed one by one.
-_MAX_PROBED = 3000
+_MAX_PROBED = 300
 #: Differences that are blurred more than this have met noise or a kink.
 ROUGH = 1e-4
 
@@ -35,6 +35,7 @@ class Survey:
         idle: those that have no effect here.
         edge: those that lie against a region where the cost is undefined.
         kinked: whether the cost has no second derivative here.
+        unproven: whether it is rough, in too many dimensions to show that this is the minimum.
     """
 
     def __init__(self, run: Run) -> None:
@@ -49,7 +50,7 @@ class Survey:
         self._lowest = s.cost - self._slight
         self.heading = np.zeros(s.size)
         self.collapsing, self.idle, self.edge = np.zeros((3, s.size), bool)
-        self.kinked = False
+        self.kinked = self.unproven = False
         with np.errstate(all="ignore"):
             self._look()
 
@@ -77,6 +78,7 @@ class Survey:
         rough = s.blur > ROUGH or (s.end == End.STALLED and not near)
         if rough:
             self._polish()
+            self.unproven = s.size > MAX_SIMPLEX and not (s.unit and near)
         elif self.better is None and not near:
             self.better = s.x.copy()
         elif self.better is None and soft:

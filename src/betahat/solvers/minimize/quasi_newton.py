@@ -11,6 +11,7 @@ import math
 from typing import Any
 
 from betahat.core.values import Array
+from betahat.solvers.descent import EPSILON
 from betahat.solvers.jit import kernel, two_way
 from betahat.solvers.minimize.valley import (
     End,
@@ -25,7 +26,7 @@ from betahat.solvers.minimize.valley import (
 from betahat.solvers.triangular import add_multiple, dot
 
 _SUFFICIENT, _FLATTER = 1e-4, 0.9
-_MAX_ATTEMPTS = 60
+_MAX_ATTEMPTS, _MAX_CRAMPED = 60, 8
 
 
 def memory_for(size: int) -> int:
@@ -71,11 +72,17 @@ def _examine(s: Valley, room: Array) -> int:
     for j in range(p):
         outward = s.x[j] == (s.lower[j] if d[j] < 0 else s.upper[j])
         d[j] = 0.0 if s.held[j] or outward else d[j]
-    s.decrement = -dot(d, s.gradient)
+    s.decrement, rounding = -dot(d, s.gradient), 0.0
+    for j in range(p):  # which is what limits a cost that falls to zero
+        rounding += 0.0 if s.held[j] else 4 * EPSILON * abs(s.gradient[j] * s.x[j])
+    s.resolution += min(rounding, 1e-20 * abs(s.first_cost))
     level = s.pairs > 0 and s.decrement <= max(s.tolerance, s.resolution)
     s.level_steps = s.level_steps + 1 if level else 0
     if s.level_steps > 2 or (s.decrement == 0 and not s.pairs):
         return End.LEVEL.value
+    s.cramped_steps += s.attempts > _MAX_ATTEMPTS // 3
+    if s.cramped_steps > _MAX_CRAMPED:
+        return End.STALLED.value
     return End.OUT_OF_STEPS.value if s.steps >= s.max_steps else End.RUNNING.value
 
 
