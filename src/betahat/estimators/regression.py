@@ -37,7 +37,7 @@ def regress(
     )
     fit = Regression(_estimate(given, outcome, "" if optimum.failure else kind))
     if optimum.failure:
-        raise ConvergenceError(_explanation(given.model, optimum), fit)
+        raise ConvergenceError(_explanation(given, optimum), fit)
     warn(fit.notes)
     return fit
 
@@ -110,8 +110,11 @@ def _covariance(root: Array, errors: Array) -> Array:
     return matrix
 
 
-def _explanation(model: Model, optimum: Optimum) -> str:
+def _explanation(given: Tabulated, optimum: Optimum) -> str:
+    model, problem = given.model, given.model.problem()
+    far = (abs(problem.eta(optimum.coefficients)) * problem.law.unit > 30) & model.used()
+    where = f" The mean runs to its limit at {given.labels.rows(far)}." if far.any() else ""
     return (
         f"No maximum was found for the {model.family.name} family with the {model.link.name} link: "
-        f"{optimum.failure}. The link may not suit these data, so try another."
+        f"{optimum.failure}.{where} The link may not suit these data, so try another."
     )

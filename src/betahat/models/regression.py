@@ -85,9 +85,10 @@ class Model:
         """Return the columns that serve as an intercept."""
         if self.coding:
             return [0] * (self.layout.size > sum(width for _, width in self.wording.terms))
-        used = self.used()
-        first = self.x[np.argmax(used)]
-        return [j for j, value in enumerate(first) if value and (self.x[used, j] == value).all()]
+        rows = np.flatnonzero(self.used())
+        head = self.x[rows[:100]]
+        likely = np.flatnonzero((head == head[0]).all(axis=0) & (head[0] != 0)).tolist()
+        return [j for j in likely if (self.x[rows, j] == head[0, j]).all()]
 
     def new_rows(self, new: Any) -> tuple[Array, Array | None]:
         """Return the rows of x for new data, and the offset that the formula gives them."""

@@ -46,7 +46,7 @@ def _head(estimate: RegressionEstimate) -> Iterator[Line]:
         if column:
             yield label, column
     yield "Rows", f"{data.nobs:,}" + f" used of {data.count:,}" * (data.nobs < data.count)
-    if outcome.optimum.residuals is None:
+    if estimate.evaluations > 1:
         yield "Method", f"{estimate.method}, {estimate.evaluations:,} passes over the data"
     if estimate.robust:
         yield "Errors", estimate.robust
@@ -64,7 +64,7 @@ def _rows(estimate: RegressionEstimate, table: WaldTable) -> list[list[str]]:
             cells = (
                 rounded(value, error),
                 rounded(error, error * 10),
-                f"{statistic:.2f}",
+                format(statistic, ".2f" if abs(statistic) < 1e4 else ".3g"),
                 f"{p:.2g}",
             )
             rows.append([name, *cells])

@@ -16,7 +16,9 @@ from betahat.inference.regression.outcome import Outcome
 from betahat.models.parameters import Parameters
 from betahat.solvers.glm.firth import Penalised
 from betahat.solvers.glm.fitting import solve
+from betahat.solvers.glm.newton import Stop
 from betahat.solvers.glm.problem import Problem
+from betahat.solvers.glm.search import FAILURES
 from betahat.solvers.glm.separation import separated_rows, signs_of
 
 
@@ -37,21 +39,25 @@ class Deviance:
     @cached_property
     def _penalised(self) -> tuple[Penalised, float]:
         penalised = Penalised(self._outcome.model.problem(firth=True))
-        return penalised, penalised.at(self._outcome.optimum.coefficients).cost
+        eta = self._outcome.model.problem().eta(self._outcome.optimum.coefficients)
+        return penalised, penalised.at(eta).cost
 
     def rise(self, j: int, point: Array) -> tuple[float, Array]:
         model, best = self._outcome.model, self._outcome.optimum
         if self._outcome.firth:
             penalised, least = self._penalised
-            reached, steps = penalised.minimise(point, j)
-            return reached.cost - least if steps else math.nan, reached.coefficients
+            point, reached, steps = penalised.minimise(point, j)
+            return reached.cost - least if steps else math.nan, point
         rest, others, idle = self._without(j)
         if idle:
             return 0.0, point
         offset = model.x[:, j] * point[j] + (model.offset if model.offset.size else 0)
-        found = solve(rest._replace(offset=offset), None if best.separation else point[others])
+        found = solve(rest._replace(offset=offset), point[others])
         point[others] = found.coefficients
-        return math.nan if found.failure else found.deviance - best.deviance, point
+        rise = found.deviance - best.deviance
+        # A profile needs only the deviance, which may settle where the coefficients do not.
+        settled = found.failure in ("", FAILURES[Stop.DRIFTING])
+        return rise if settled or rise < 1e-9 * self._outcome.dispersion() else math.nan, point
 
     def _without(self, j: int) -> tuple[Problem, Any, bool]:
         """Return the problem of the other columns, their places, and whether column j is idle.

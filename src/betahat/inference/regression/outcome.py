@@ -16,13 +16,12 @@ from betahat.models.observations import Mask
 from betahat.models.regression import Model
 from betahat.solvers.glm.fitting import solve
 from betahat.solvers.glm.problem import Optimum, Problem, panels_of
-from betahat.solvers.glm.separation import signs_of
 from betahat.solvers.glm.sweeps import DEVIANCE, EXPECTED, PEARSON, SLOPE
 
 RESIDUALS = ("deviance", "pearson", "working", "response")
 
-#: With eta this far out, a separated row adds nothing to the deviance that a profile could see.
-_FAR = 40.0
+#: Separated rows that miss their limits by this much in all add nothing that a profile could see.
+_NEGLIGIBLE = 1e-6
 
 
 @dataclass(slots=True)
@@ -57,9 +56,12 @@ class Outcome:
         if not separation:
             return coefficients.copy()
         problem, rows = self.model.problem(), separation.rows
-        reached = (signs_of(problem) * problem.eta(coefficients))[rows]
-        speeds = abs(problem.x[rows] @ separation.direction)
-        return np.asarray(coefficients + separation.direction * ((_FAR - reached) / speeds).max())
+        (low, high), gap = problem.law.means, _NEGLIGIBLE / problem.prior()[rows].sum()
+        wanted = self.model.link.function(np.clip(problem.y[rows], low + gap, high - gap))
+        times = (wanted - problem.eta(coefficients)[rows]) / (
+            problem.x[rows] @ separation.direction
+        )
+        return np.asarray(coefficients + separation.direction * times.max())
 
     def dispersion(self) -> float:
         if self.model.family.known_dispersion:
@@ -70,6 +72,8 @@ class Outcome:
         model, optimum = self.model, self.optimum
         model.check()
         eta = model.x @ optimum.coefficients + (model.offset if model.offset.size else 0)
+        if optimum.at_edge is not None:
+            eta[optimum.at_edge] = model.problem().law.inside(eta[optimum.at_edge])
         if optimum.separation:
             moves = moved_by(model.x, optimum.separation.direction[:, None]) & ~model.used()
             rows = optimum.separation.rows | moves
@@ -82,8 +86,8 @@ class Outcome:
 
     def table(self) -> Array:
         """Return the law's outputs at a prior weight of 1. Separated rows get their limits."""
-        eta = np.clip(self.eta(), -1e300, 1e300)
-        return self.model.problem().law.table(eta, self.model.y)
+        law = self.model.problem().law
+        return law.table(law.inside(self.eta()), self.model.y)
 
     def residuals(self, kind: str) -> Array:
         """Return residuals of one of R's four kinds."""

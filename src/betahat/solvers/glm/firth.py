@@ -22,7 +22,7 @@ _MOST_STEPS, _HALVINGS = 5000, 60
 
 class _Point(NamedTuple):
     cost: float
-    coefficients: Array
+    eta: Array
     root: Array
     scores: Array
     curvatures: Array
@@ -39,48 +39,49 @@ class Penalised:
         """Return the estimates, with their deviance unpenalised."""
         problem, basis = self._problem, self._plain.inverse
         target = problem.law.anchor(problem.y, problem.weights) - problem.eta(np.zeros(len(basis)))
-        point, steps = self.minimise(basis @ (np.where(problem.prior() > 0, target, 0) @ self._z))
+        start = basis @ (np.where(problem.prior() > 0, target, 0) @ self._z)
+        coefficients, point, steps = self.minimise(start)
         failure = "" if steps else "the penalised likelihood did not settle"
-        totals = problem.totals(problem.eta(point.coefficients))
+        totals = problem.totals(point.eta)
         dependencies = self._plain.dependencies(np.arange(len(basis)))
-        return Optimum(
-            point.coefficients, basis @ point.root, *totals, steps, failure, dependencies
-        )
+        return Optimum(coefficients, basis @ point.root, *totals, steps, failure, dependencies)
 
-    def minimise(self, start: Array, held: int | None = None) -> tuple[_Point, int]:
-        """Return the best point with one coefficient held, and the steps taken, or 0 on failure."""
-        basis, z, point = self._plain.inverse, self._z, self.at(start)
+    def minimise(self, start: Array, held: int | None = None) -> tuple[Array, _Point, int]:
+        """Return the best coefficients with one held, their point, and the steps (0 on failure)."""
+        basis, z = self._plain.inverse, self._z
         if held is not None:
             free = np.linalg.svd(basis[held, None])[2][1:].T
             basis, z = basis @ free, z @ free
             basis[held] = 0
+        # eta is carried along, since the user's coefficients may cancel and so add noise to it.
+        point, moved = self.at(self._problem.eta(start)), np.zeros(z.shape[1])
         for steps in range(1, _MOST_STEPS if point.cost < math.inf else 0):
-            step = np.linalg.solve(z.T @ (z * point.curvatures[:, None]), point.scores @ z)
+            step = np.linalg.lstsq(z.T @ (z * point.curvatures[:, None]), point.scores @ z)[0]
             if abs(z @ step).max() <= 1e-10:
-                return point, steps
+                return start + basis @ moved, point, steps
             for _ in range(_HALVINGS):
-                trial = self.at(point.coefficients + basis @ step)
+                trial = self.at(point.eta + z @ step)
                 if trial.cost <= point.cost + 1e-13 * (abs(point.cost) + len(z)):
                     break
                 step /= 2
             else:
                 break
-            point = trial
-        return point, 0
+            point, moved = trial, moved + step
+        return start + basis @ moved, point, 0
 
-    def at(self, coefficients: Array) -> _Point:
+    def at(self, eta: Array) -> _Point:
         """Return the penalised deviance at a point, and what a step from there needs."""
         problem, z = self._problem, self._z
-        table = problem.law.table(problem.eta(coefficients), problem.y)
+        table = problem.law.table(eta, problem.y)
         weights, deviance = problem.weighted(table[EXPECTED]), problem.weighted(table[DEVIANCE])
         try:
             upper = np.linalg.cholesky(z.T @ (z * weights[:, None])).T
         except np.linalg.LinAlgError:
-            return _Point(math.inf, coefficients, np.eye(z.shape[1]), weights, weights)
+            return _Point(math.inf, eta, np.eye(z.shape[1]), weights, weights)
         root = invert_upper(np.asarray(upper, float))
         halves = weights * np.square(z @ root).sum(axis=1) / 2
         scores = problem.weighted(table[SCORE]) + halves * table[MEAN]
         curvatures = np.fmax(problem.weighted(table[OBSERVED]), weights)
         curvatures -= halves * np.fmin(table[SLOPE], 0)
         cost = float(deviance.sum() - 2 * np.log(upper.diagonal()).sum())
-        return _Point(cost, coefficients, root, scores, curvatures)
+        return _Point(cost, eta, root, scores, curvatures)

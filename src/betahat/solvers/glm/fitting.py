@@ -18,8 +18,6 @@ from betahat.solvers.linear.design import of_matrix
 from betahat.solvers.linear.matrices import solve_dense
 from betahat.solvers.linear.tall import solve_quickly
 
-#: Steps before separation is looked for, and in all.
-_USUAL_STEPS, _MOST_STEPS = 25, 1000
 #: A large problem starts from the fit to every so-manyth row. A prime suits data in regular groups.
 _THINNING = 13
 _ROWS_FOR_EACH_COLUMN = 150
@@ -32,19 +30,25 @@ def solve(problem: Problem, start: Array | None = None) -> Optimum:
     if problem.law.linear:
         return _least_squares(problem)
     search = Search(problem)
-    search.begin(_thinned_start(problem) if start is None else start, _USUAL_STEPS)
-    if search.stop not in (Stop.CONVERGED, Stop.INVALID):
+    search.begin(_thinned_start(problem) if start is None else start)
+    if search.stop != Stop.CONVERGED:
         if (limit := _separated(problem, search)) is not None:
             return limit
         if start is not None:
-            return solve(problem)
+            afresh = solve(problem)
+            if not afresh.failure:
+                return afresh
+            return min(
+                _concluded(search), afresh, key=lambda end: (bool(end.failure), end.deviance)
+            )
     return _concluded(search)
 
 
 def _concluded(search: Search) -> Optimum:
-    search.reach_edges(_MOST_STEPS)
-    if search.stop == Stop.OUT_OF_STEPS:
-        search.iterate(_MOST_STEPS)
+    search.patient = True
+    search.reach_edges()
+    if search.stop not in (Stop.CONVERGED, Stop.INVALID) and search.at_edge is None:
+        search.iterate()
     return search.optimum()
 
 
@@ -57,7 +61,7 @@ def _thinned_start(problem: Problem) -> Array | None:
     if weights.size and not weights.any():
         return None
     search = Search(sample)
-    search.begin(_thinned_start(sample), _USUAL_STEPS // 2)
+    search.begin(_thinned_start(sample))
     return search.coefficients if search.stop == Stop.CONVERGED else None
 
 
@@ -79,8 +83,8 @@ def _separated(problem: Problem, search: Search) -> Optimum | None:
             whole = problem.plain_root()
             rest.dependencies = whole.dependencies(np.arange(problem.x.shape[1]))
             rest.separation, rest.passes = found, rest.passes + search.passes
-            limit = np.where(rows, signs * 1e300, problem.eta(rest.coefficients))
-            rest.deviance, rest.pearson = problem.totals(limit)
+            limit = np.where(rows, np.copysign(math.inf, signs), problem.eta(rest.coefficients))
+            rest.deviance, rest.pearson = problem.totals(problem.law.inside(limit))
             return rest
     return None
 
@@ -90,7 +94,7 @@ def _fit_rest(problem: Problem) -> Optimum:
     if not problem.weights.any():
         return Optimum(np.zeros(width), np.zeros((width, 0)), 0.0, 0.0, 0)
     search = Search(problem)
-    search.begin(None, _USUAL_STEPS)
+    search.begin(None)
     return _concluded(search)
 
 

@@ -43,7 +43,8 @@ from betahat.solvers.triangular import (
 _LAST_MOVE = 3e-7
 #: A gain this small beside the deviance is lost in its rounding.
 _NO_GAIN = 1e-12
-_HALVINGS = 80
+#: The most steps in a hasty run and in a patient one.
+_FEW_STEPS, _MANY_STEPS = 25, 1000
 
 
 class Stop(IntEnum):
@@ -64,6 +65,8 @@ class _State(NamedTuple):
     Attributes:
         usual: the kind of information to step by.
         thrifty: whether passes are so dear that one which should be the last finds the covariance.
+        patient: whether to press on through a long or singular stretch. A hasty run ends at the
+            first sign of one, so that its cause can be looked for.
     """
 
     g: Array
@@ -71,6 +74,7 @@ class _State(NamedTuple):
     usual: int
     unit: float
     thrifty: bool
+    patient: bool
     sums: Sums
     r: Array
     step: Array
@@ -83,7 +87,7 @@ Ending = tuple[int, float, float, int]
 
 
 def run(
-    task: Task, canonical: bool, unit: float, anchor: Array, max_steps: int, g: Array, root: Array
+    task: Task, canonical: bool, unit: float, anchor: Array, patient: bool, g: Array, root: Array
 ) -> Ending:
     """Improve g in place.
 
@@ -94,28 +98,32 @@ def run(
     """
     usual, parts = EXPECTED if canonical else OBSERVED, parts_for(task[0].rows, len(g))
     if parts < 2:
-        return _run_alone(task, usual, unit, anchor, max_steps, g, root)
-    state = _new_state(g, root, usual, unit, True)
+        return _run_alone(task, usual, unit, anchor, patient, g, root)
+    state = _new_state(g, root, usual, unit, True, patient)
     with (
         ThreadPoolExecutor(min(parts, config.NUMBA_NUM_THREADS)) as pool,
         np.errstate(all="ignore"),
     ):
-        return _run(Team(task, pool, parts), state, anchor, max_steps)
+        return _run(Team(task, pool, parts), state, anchor)
 
 
 @allocating_kernel
 def _run_alone(
-    task: Task, usual: int, unit: float, anchor: Array, max_steps: int, g: Array, root: Array
+    task: Task, usual: int, unit: float, anchor: Array, patient: bool, g: Array, root: Array
 ) -> Ending:
-    return _run(new_sweeper(task), _new_state(g, root, usual, unit, False), anchor, max_steps)
+    return _run(new_sweeper(task), _new_state(g, root, usual, unit, False, patient), anchor)
 
 
 @allocating_kernel
-def _new_state(g: Array, root: Array, usual: int, unit: float, thrifty: bool) -> _State:
+def _new_state(
+    g: Array, root: Array, usual: int, unit: float, thrifty: bool, patient: bool
+) -> _State:
     square = (len(g) + 1, len(g) + 1)
     sums, passes = Sums(np.zeros(square), np.zeros(len(g) + 1)), np.zeros(1, np.intp)
     step, trial = np.empty(len(g)), np.empty(len(g))
-    return _State(g, root, usual, unit, thrifty, sums, np.empty(square), step, trial, passes)
+    return _State(
+        g, root, usual, unit, thrifty, patient, sums, np.empty(square), step, trial, passes
+    )
 
 
 def _sweep(m: Any, g: Array, kind: int, anchor: Array, sums: Sums) -> float:
@@ -128,10 +136,10 @@ def _sweep_all(m: Sweeper, g: Array, kind: int, anchor: Array, sums: Sums) -> fl
 
 
 @two_way
-def _run(m: Any, s: _State, anchor: Array, max_steps: int) -> Ending:
+def _run(m: Any, s: _State, anchor: Array) -> Ending:
     stop, deviance = _first_step(m, s, anchor), math.inf
     if stop == Stop.CONVERGED.value:
-        stop, deviance = _iterate(m, s, max_steps)
+        stop, deviance = _iterate(m, s)
     return stop, float(deviance), float(s.sums.gram[-1, -1]), int(s.passes[0])
 
 
@@ -149,26 +157,28 @@ def _first_step(m: Any, s: _State, anchor: Array) -> int:
 
 
 @two_way
-def _iterate(m: Any, s: _State, max_steps: int) -> tuple[int, float]:
+def _iterate(m: Any, s: _State) -> tuple[int, float]:
     (gram, extents), idle, reach, kind = s.sums, 0, 0.0, s.usual
     deviance = _visit(m, s, s.g, kind, s.g[:0])
     if deviance == math.inf:
         return Stop.INVALID.value, deviance
-    for _ in range(max_steps):
+    for _ in range(_MANY_STEPS if s.patient else _FEW_STEPS):
         if kind == OBSERVED and not cholesky(s.r, gram):
             kind = EXPECTED
             _visit(m, s, s.g, kind, s.g[:0])
-        if kind == EXPECTED and not cholesky(s.r, gram):
+        damped = kind == EXPECTED and not cholesky(s.r, gram)
+        if damped and not (s.patient and _damp(s.sums, s.r, s.unit)):
             return Stop.SINGULAR.value, deviance
         gain, before, reach = _solve(s.r, s.step), reach, _reach(s.step, extents)
         scale = s.unit or extents[-1]
         # Under separation the gain vanishes while the steps do not, so both must be small.
         spent = gain <= _NO_GAIN * abs(deviance)
-        if reach <= 1e-13 * (s.unit + extents[-1]) or (spent and reach <= _LAST_MOVE * scale):
+        limit = max(1e-13 * (s.unit + extents[-1]), spent * _LAST_MOVE * scale)
+        if reach <= limit and not damped:
             deviance = _finish(m, s, kind, deviance - gain)
             return _invert(gram, s.r, s.root), deviance
-        idle = idle + 1 if spent else 0
-        if idle > 4:
+        idle = idle + 1 if gain <= (_NO_GAIN if s.patient else 1e-7) * abs(deviance) else 0
+        if idle > (150 if s.patient else 4):
             return Stop.DRIFTING.value, deviance
         last = kind == OBSERVED and reach * reach * reach <= _LAST_MOVE * scale * before * before
         kind = EXPECTED if last and s.thrifty else s.usual
@@ -196,8 +206,10 @@ def _descend(m: Any, s: _State, kind: int, deviance: float, gain: float, short: 
     Rounding can hide what a `short` step gains, so its slopes may vouch for it instead, as in Hager
     and Zhang (2005).
     """
-    fraction = 1.0
-    for _ in range(_HALVINGS):
+    # No step need move eta by more than some multiple of its size, however flat the deviance is.
+    reach = _reach(s.step, s.sums.extents)
+    fraction = min(1.0, 1e4 * (s.unit + s.sums.extents[-1]) / reach) if s.unit else 1.0
+    for _ in range(80 if s.patient else 12):
         copy(s.trial, s.g)
         add_multiple(s.trial, fraction, s.step)
         found, slope = _visit(m, s, s.trial, kind, s.g[:0]), 0.0
@@ -231,6 +243,22 @@ def _solve(r: Array, step: Array) -> float:
     gain = dot(step, step)
     solve_upper(r, step)
     return gain
+
+
+@kernel
+def _damp(sums: Sums, r: Array, unit: float) -> bool:
+    """Factor the information with a ridge that keeps a step within the present size of eta.
+
+    Far out in the tails the weights underflow, while the score need not.
+    """
+    (gram, extents), pull, largest = sums, 0.0, 0.0
+    for j in range(len(gram) - 1):
+        pull += abs(gram[j, -1]) / extents[j]
+        largest = max(largest, gram[j, j] / extents[j] ** 2)
+    ridge = max(pull / (unit + extents[-1]), 1e-9 * largest)
+    for j in range(len(gram) - 1):
+        gram[j, j] += ridge * extents[j] ** 2
+    return cholesky(r, gram)
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 
 from betahat.core.values import Array
 from betahat.linalg.sparse import PANEL_SIZE, Mask
-from betahat.linalg.triangular import Dependencies, Root, root_of_rows
+from betahat.linalg.triangular import Dependencies, Root, root_of_gram, root_of_rows
 from betahat.solvers.glm.sweeps import DEVIANCE, PEARSON, tabulate
 
 EMPTY = np.empty(0)
@@ -41,6 +41,11 @@ class Law(NamedTuple):
     etas: tuple[float, float]
     anchor: Callable[[Array, Array], Array]
     linear: bool
+
+    def inside(self, eta: Array) -> Array:
+        """Bring back any eta that is infinite, or that rounding has put on or over an edge."""
+        low, high = np.clip(sorted(self.etas), -1e300, 1e300)
+        return np.clip(eta, low + 2e-16 * abs(low) + 1e-100, high - 2e-16 * abs(high) - 1e-100)
 
     def table(self, eta: Array, y: Array) -> Array:
         """Return the outputs that `sweeps` lists, at a prior weight of 1."""
@@ -98,11 +103,16 @@ class Problem(NamedTuple):
     def root(self, weights: Array | Mask, basis: Array | None = None) -> Root:
         """Factor X, or X times a basis, with these weights on its rows."""
         width = (self.x if basis is None else basis).shape[1]
-        panels = (
-            (part if basis is None else part @ basis) * np.sqrt(weights[rows, None], dtype=float)
-            for rows, part in panels_of(self.x)
-        )
-        return root_of_rows(panels, width, _ALIASED)
+
+        def panels() -> Iterator[Array]:
+            for rows, part in panels_of(self.x):
+                roots = np.sqrt(weights[rows, None], dtype=float)
+                yield (part if basis is None else part @ basis) * roots
+
+        with np.errstate(all="ignore"):
+            gram = sum((panel.T @ panel for panel in panels()), np.zeros((width, width)))
+            quick = root_of_gram(gram) if (gram.diagonal() > 1e-250).all() else None
+        return quick or root_of_rows(panels(), width, _ALIASED)
 
 
 def panels_of(x: Array) -> Iterator[tuple[slice, Array]]:

@@ -18,7 +18,7 @@ from betahat.solvers.linear.design import of_matrix
 
 _NO_BASIS = np.empty((0, 0))
 _CONVERGED, _INVALID, _SKEWED, _SINGULAR = map(int, list(Stop)[:4])
-_FAILURES = {
+FAILURES = {
     Stop.CONVERGED: "",
     Stop.INVALID: "no coefficients give every row a mean that the family allows",
     Stop.SKEWED: "the information matrix stayed too ill-conditioned",
@@ -29,6 +29,8 @@ _FAILURES = {
 }
 #: How far responses at an edge are moved inwards, in turn.
 _BARRIERS = 10.0 ** -np.arange(1, 12)
+#: Past this, rounding in eta may end the path early with no harm to the answer.
+_LOW_ENOUGH = 5e-8
 
 
 class Search:
@@ -36,6 +38,7 @@ class Search:
 
     Attributes:
         basis: T, such that the columns of X T are independent and well conditioned; or nothing.
+        patient: whether Newton's method is to press on where it meets trouble.
     """
 
     __slots__ = (
@@ -45,6 +48,7 @@ class Search:
         "dependencies",
         "deviance",
         "passes",
+        "patient",
         "pearson",
         "problem",
         "root",
@@ -56,38 +60,41 @@ class Search:
         self.basis = self.root = _NO_BASIS
         self.dependencies: Dependencies | None = None
         self.stop, self.deviance, self.pearson, self.passes = _INVALID, math.inf, math.inf, 0
+        self.patient = False
         self.at_edge: Mask | None = None
 
     def optimum(self) -> Optimum:
-        failure, root = _FAILURES[Stop(self.stop)], self.root
+        failure, root = FAILURES[Stop(self.stop)], self.root
         if failure:
             root = np.full((len(self.coefficients), 1), math.nan)
         found = self.coefficients, root, self.deviance, self.pearson, self.passes, failure
         return Optimum(*found, self.dependencies or {}, None, self.at_edge)
 
-    def begin(self, start: Array | None, max_steps: int) -> None:
+    def begin(self, start: Array | None) -> None:
         """Iterate from the first of several starts at which the deviance is finite."""
         problem = self.problem
         if start is not None:
             self.coefficients = start
-            if self.iterate(max_steps) != _INVALID:
+            if self.iterate() != _INVALID:
                 return
         anchor = problem.law.anchor(problem.y, problem.weights)
-        if self.iterate(max_steps, anchor) != _INVALID:
+        if self.iterate(anchor) != _INVALID:
             return
-        level = problem.weighted(anchor).sum() / problem.prior().sum()
-        if self.iterate(max_steps, np.full(len(anchor), level)) != _INVALID:
+        total = problem.prior().sum(keepdims=True)
+        mean = problem.weighted(np.clip(problem.y, *problem.law.means)).sum() / total
+        level = float(problem.law.anchor(mean, total)[0])
+        if self.iterate(np.full(len(anchor), level)) != _INVALID:
             return
         if (inside := self._interior(level)) is not None:
             self.coefficients = inside
-            self.iterate(max_steps)
+            self.iterate()
 
-    def iterate(self, max_steps: int, anchor: Array = EMPTY) -> int:
+    def iterate(self, anchor: Array = EMPTY) -> int:
         """Run Newton's method, changing the basis as often as it asks, and return why it ended."""
         if anchor.size:
             self.coefficients = np.zeros(len(self.coefficients))
         for _ in range(8):
-            self._run(max_steps, anchor)
+            self._run(anchor)
             if self.stop not in (_SKEWED, _SINGULAR):
                 break
             if self.deviance < math.inf:
@@ -98,12 +105,12 @@ class Search:
                 break
         return self.stop
 
-    def _run(self, max_steps: int, anchor: Array) -> None:
+    def _run(self, anchor: Array) -> None:
         (x, y, weights, offset, law), basis, base = self.problem, self.basis, self.coefficients
         g = np.zeros(basis.shape[1]) if len(basis) else base.copy()
         root = np.zeros((len(g), len(g)))
         task = of_matrix(x), y, weights, offset, base, basis, law.code, law.theta
-        outcome = newton.run(task, law.canonical, law.unit, anchor, max_steps, g, root)
+        outcome = newton.run(task, law.canonical, law.unit, anchor, self.patient, g, root)
         self.stop, self.deviance, self.pearson, passes = outcome
         self.passes += passes
         self.coefficients, self.root = (base + basis @ g, basis @ root) if len(basis) else (g, root)
@@ -137,8 +144,7 @@ class Search:
         margin, used = min(level - low, high - level), problem.prior() > 0
         if not 0 < margin < math.inf:
             return None
-        if self.dependencies is None:
-            self._set_aside_aliased()
+        self._set_aside_aliased()
         basis = self.basis * margin * math.sqrt(used.sum())
         z, offset = problem.x[used] @ basis / margin, problem.eta(np.zeros(len(basis)))[used]
         sides = [(sign, edge) for sign, edge in ((1, low), (-1, high)) if math.isfinite(edge)]
@@ -148,35 +154,52 @@ class Search:
         found = minimise(cost, rows, floors, [(None, None)] * z.shape[1] + [(0, 1)])
         return None if found is None else basis @ found[:-1]
 
-    def reach_edges(self, max_steps: int) -> None:
+    def reach_edges(self) -> None:
         """Follow a path to the optimum if some rows' means lie there at a limit, such as 1.
 
         To move such a row's response inwards by e adds e times the log of its mean's distance from
         the limit to the log-likelihood. That is a logarithmic barrier, and it is taken to zero.
         """
         problem, law = self.problem, self.problem.law
-        if self.stop == _INVALID or not (math.isfinite(law.etas[0]) or math.isfinite(law.etas[1])):
+        if not (math.isfinite(law.etas[0]) or math.isfinite(law.etas[1])):
             return
         sides = problem.extremes(reachable=True)
         if not sides.any() or (self.stop == _CONVERGED and not self._near_edge(sides, 1e-4).any()):
             return
         span = law.means[1] - law.means[0]
         inwards = -sides * (span if span < math.inf else problem.weighted(problem.y).max() or 1)
-        for barrier in _BARRIERS:
-            self.problem = problem._replace(y=problem.y + barrier * inwards)
-            if barrier == _BARRIERS[0]:
-                self.begin(None, max_steps)
-            else:
-                self.iterate(max_steps)
-        self.problem = problem
-        self.deviance, self.pearson = problem.totals(problem.eta(self.coefficients))
-        if (near := self._near_edge(sides, 1e-5)).any():
+        self._follow_barrier(sides, inwards)
+        self.deviance, self.pearson = problem.totals(law.inside(problem.eta(self.coefficients)))
+        if self.stop != _INVALID and (near := self._near_edge(sides, 1e-5)).any():
             self.at_edge = near
         elif self.stop == _CONVERGED:
-            self.iterate(max_steps)
+            self.iterate()
+
+    def _follow_barrier(self, sides: Array, inwards: Array) -> None:
+        problem = self.problem
+        path: list[Array] = []
+        for barrier in _BARRIERS:
+            self.problem = problem._replace(y=problem.y + barrier * inwards)
+            previous = self.stop, self.coefficients, self.root
+            if len(path) > 1:  # the path ends as a straight line
+                self.coefficients = path[-1] + (path[-1] - path[-2]) / 10
+            if not path:
+                self.begin(None)
+                if self.stop == _INVALID:
+                    break
+            elif self.iterate() == _INVALID:
+                self.coefficients = path[-1]
+                self.iterate()
+            if self.stop != _CONVERGED and barrier < _LOW_ENOUGH:
+                self.stop, self.coefficients, self.root = previous
+                break
+            if barrier < _LOW_ENOUGH and self._near_edge(sides, 1e-12).any():
+                break
+            path.append(self.coefficients)
+        self.problem = problem
 
     def _near_edge(self, sides: Array, tolerance: float) -> Mask:
         eta, (low, high) = self.problem.eta(self.coefficients), self.problem.law.etas
         distance = abs(eta - np.where(sides < 0, low, high))
-        scale = self.problem.law.unit or float(abs(eta).max())
+        scale = self.problem.law.unit or float(abs(eta).max()) + (not self.problem.y.any())
         return np.asarray((sides != 0) & (distance <= tolerance * scale))
