@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from betahat.compiler.random_walk import RandomWalk, random_walk_for
+from betahat.compiler.random_walk import LookAhead, RandomWalk, SideBySide, random_walk_for
 from betahat.compiler.tracer import Tracer
 from betahat.core.values import Array
 from betahat.models.compiled_moves import CompiledMoves
@@ -24,7 +24,8 @@ from betahat.solvers.sampling.chain import Chain
 #: Advances some chains until they have taken a given number of steps, keeping every so many.
 Job = Callable[[int, int], None]
 
-_BLOCK = 128  # steps in lanes between copies to the record
+#: So few chains are quicker one at a time, each looking ahead, than side by side.
+_FEW = 2
 
 
 @dataclass
@@ -126,7 +127,7 @@ class CompiledSampler:
         entry = self._total.entry(use_nuts)
         assert isinstance(entry, Entry)
         self._entry = entry
-        self._spaces: list[tuple[Any, Array]] = []
+        self._spaces: list[tuple[machine.Parts, Array]] = []
 
     def density(self, u: Array) -> float:
         return float(self._total.evaluate(u, self.use_nuts)[0])
@@ -139,47 +140,48 @@ class CompiledSampler:
         return self.moves.agree(points)
 
     def jobs(self, ensemble: Ensemble, record: Array) -> list[Job]:
-        first = ensemble.states[0]
+        first, count, tape = ensemble.states[0], len(ensemble.states), self._traced.tape
         if first.gaussian and not (first.target or first.conditionals):
-            tape = self._traced.tape
-            if walk := random_walk_for(tuple(tape.steps), self._traced.index, len(tape.sizes)):
-                starts = range(0, len(ensemble.states), walk.width)
+            structure = tuple(tape.steps), self._traced.index, len(tape.sizes)
+            if walk := random_walk_for(*structure, LookAhead if count <= _FEW else SideBySide):
+                starts = range(0, count, walk.chains)
                 return [_Lanes(walk, self._entry.inputs, ensemble, record, i) for i in starts]
+        self._spaces += [self._new_space() for _ in range(len(self._spaces), count)]
         jobs: list[Job] = []
-        for chain, (s, factor) in enumerate(zip(ensemble.states, ensemble.factors, strict=True)):
-            if chain == len(self._spaces):
-                # The spare cells keep one thread's memory off the cache lines of another's.
-                spaces = np.empty(self._entry.cells + 16), np.empty(17), self.moves.tables()
-                self._spaces.append((spaces, nuts.new_path(s.size * self.use_nuts)))
-            spaces, path = self._spaces[chain]
-            m = machine.Machine(ensemble.generators[chain], *self._entry[:2], *spaces)
+        for chain, (parts, path) in enumerate(self._spaces[:count]):
+            own = ensemble.generators[chain], parts, ensemble.states[chain], ensemble.factors[chain]
             if self.use_nuts:
-                jobs.append(partial(machine.advance_nuts, m, s, factor, path, record, chain))
+                jobs.append(partial(machine.advance_nuts, *own, path, record, chain))
             else:
-                jobs.append(partial(machine.advance_metropolis, m, s, factor, record, chain))
+                jobs.append(partial(machine.advance_metropolis, *own, record, chain))
         return jobs
+
+    def _new_space(self) -> tuple[machine.Parts, Array]:
+        """The spare cells keep one thread's memory off the cache lines of another's."""
+        address, inputs, cells = self._entry
+        parts = address, inputs, np.empty(cells + 16), np.empty(17), self.moves.tables()
+        return parts, nuts.new_path(len(self.target.start) * self.use_nuts)
 
 
 class _Lanes:
-    """The job for as many chains as there are lanes. Spare lanes repeat the first chain."""
+    """The job for the chains of one walk. Spare lanes repeat the first chain."""
 
     def __init__(
         self, walk: RandomWalk, inputs: bytes, ensemble: Ensemble, record: Array, first: int
     ) -> None:
-        self._states = ensemble.states[first : first + walk.width]
+        self._states = ensemble.states[first : first + walk.chains]
         self._lanes = np.empty((walk.rows, walk.width))
         for lane, s in enumerate(self._states):
             lanes.enter(self._lanes, lane, s, ensemble.factors[first + lane])
         self._lanes[:, len(self._states) :] = self._lanes[:, :1]
-        block = np.empty((_BLOCK, len(record), walk.width))
         chains = first, first + len(self._states)
-        self._walk = walk  # which owns the code
-        self._arguments = walk.address, inputs, self._lanes, block, record, chains
+        self._walk = walk
+        self._arguments = walk.address, inputs, self._lanes, *walk.new_block(), record, chains
 
     def __call__(self, stop: int, thin: int) -> None:
         lanes.advance(*self._arguments, (self._states[0].steps, stop, thin))
         for lane, s in enumerate(self._states):
-            lanes.leave(self._lanes, lane, s, stop, thin)
+            lanes.leave(self._lanes, lane, self._walk.width // self._walk.chains, s, stop, thin)
 
 
 Sampler = PythonSampler | CompiledSampler

@@ -56,7 +56,7 @@ class Recruiter:
         task, s = self._task, Chain.of_size(len(point))
         s.x[:], s.step = point, 1.0
         s.density = self._density(point) if task.needs_density else 0.0
-        s.stream.view(np.uint64)[:] = rng.bit_generator.random_raw(4)
+        s.stream.view(np.uint64)[:] = rng.bit_generator.random_raw()
         s.conditionals, s.proposal = task.conditionals, task.proposes
         size = int(np.count_nonzero(task.stepped))
         s.gaussian = size > 0 and not task.use_nuts

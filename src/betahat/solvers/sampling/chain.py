@@ -25,7 +25,7 @@ class Chain(Workspace):
     trial: Vector
     noise: Vector
     slope: Row  # a density, and then its gradient
-    stream: Annotated[Array, (0, 4)]  # the bits of the generator that is used in lanes
+    stream: Annotated[Array, (0, 1)]  # 64 bits, from which lanes make their random numbers
     gap: Annotated[Array, (0, 16)]  # keeps another thread's chain off this one's cache lines
 
     conditionals: int  # how many are drawn from in each sweep

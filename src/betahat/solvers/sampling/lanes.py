@@ -1,8 +1,8 @@
-"""Run chains of fixed Gaussian steps side by side, in the code of `compiler.random_walk`."""
+"""Run chains of fixed Gaussian steps in the code of `compiler.random_walk`."""
 
 from __future__ import annotations
 
-from betahat.compiler.random_walk import ACCEPTED, POSITION, STREAM, UNDEFINED
+from betahat.compiler.random_walk import ACCEPTED, BLOCK, POSITION, STREAM, UNDEFINED
 from betahat.core.values import Array
 from betahat.solvers.jit import call, kernel
 from betahat.solvers.sampling.chain import Chain
@@ -12,9 +12,8 @@ from betahat.solvers.sampling.chain import Chain
 def enter(lanes: Array, lane: int, s: Chain, factor: Array) -> None:
     """Copy a chain into a lane. Its factor must be diagonal or upper triangular."""
     size = s.size
-    for k in range(4):
-        lanes[STREAM + k, lane] = s.stream[k]
-    lanes[ACCEPTED, lane], lanes[UNDEFINED, lane] = s.accepted, s.undefined
+    lanes[STREAM, lane] = s.stream[0]
+    lanes[ACCEPTED, lane] = lanes[UNDEFINED, lane] = 0.0
     lanes[POSITION + size, lane] = s.density
     row = POSITION + size + 1
     for j in range(size):
@@ -26,17 +25,16 @@ def enter(lanes: Array, lane: int, s: Chain, factor: Array) -> None:
 
 
 @kernel
-def leave(lanes: Array, lane: int, s: Chain, stop: int, thin: int) -> None:
-    """Copy a lane back, now that it has taken `stop` steps."""
-    for k in range(4):
-        s.stream[k] = lanes[STREAM + k, lane]
+def leave(lanes: Array, first: int, count: int, s: Chain, stop: int, thin: int) -> None:
+    """Copy a chain back from its `count` lanes, now that it has taken `stop` steps."""
+    s.stream[0], s.density = lanes[STREAM, first], lanes[POSITION + s.size, first]
     for j in range(s.size):
-        s.x[j] = lanes[POSITION + j, lane]
-    s.density = lanes[POSITION + s.size, lane]
-    s.accepted = lanes[ACCEPTED, lane]
-    s.undefined = int(lanes[UNDEFINED, lane])
-    s.evaluations += stop - s.steps
-    s.steps, s.kept = stop, stop // thin
+        s.x[j] = lanes[POSITION + j, first]
+    s.accepted, s.undefined = 0.0, 0
+    for lane in range(first, first + count):
+        s.accepted += lanes[ACCEPTED, lane]
+        s.undefined += int(lanes[UNDEFINED, lane])
+    s.evaluations, s.steps, s.kept = stop, stop, stop // thin
 
 
 @kernel
@@ -45,24 +43,22 @@ def advance(
     inputs: bytes,
     lanes: Array,
     block: Array,
+    results: Array,
     record: Array,
     chains: tuple[int, int],
     span: tuple[int, int, int],
 ) -> None:
-    """Take the steps in `span`, which is (first, stop, thin), for the chains (first, stop).
-
-    `block` is room for some steps of all the lanes, shaped (step, row, lane).
-    """
+    """Take the steps in `span`, which is (first, stop, thin), for the chains (first, stop)."""
     done, stop, thin = span
     while done < stop:
-        count = min(len(block), stop - done)
+        count = min(BLOCK, stop - done)
         call(walk, (inputs, lanes, block, count))
         kept, first = done // thin, thin - 1 - done % thin
         new = (done + count) // thin - kept
-        for row in range(block.shape[1]):
+        for row in range(len(results)):
             for lane in range(chains[1] - chains[0]):
                 draws = record[row, chains[0] + lane, kept : kept + new]
-                states = block[first::thin, row, lane]
+                states = results[row, lane, first::thin]
                 for i in range(new):
                     draws[i] = states[i]
         done += count

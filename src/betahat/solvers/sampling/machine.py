@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -45,6 +45,10 @@ class Machine(NamedTuple):
     scratch: Array
     value: Array
     moves: Moves
+
+
+#: A machine without its generator. Numba is slow to tell the type of a tuple that holds one.
+Parts = tuple[int, bytes, Array, Array, Moves]
 
 
 @implements(model.density, Machine)
@@ -111,14 +115,16 @@ def _hastings(m: Machine, s: Chain) -> float:
 
 @kernel
 def advance_metropolis(
-    m: Machine, s: Chain, factor: Array, record: Array, chain: int, stop: int, thin: int
+    rng: Generator, parts: Parts, s: Chain, factor: Array, record: Array, chain: int, stop: int, thin: int
 ) -> None:
-    metropolis.advance(m, s, factor, record, chain, stop, thin)  # type: ignore[arg-type]
+    m: Any = Machine(rng, *parts)
+    metropolis.advance(m, s, factor, record, chain, stop, thin)
 
 
 @kernel
 def advance_nuts(
-    m: Machine,
+    rng: Generator,
+    parts: Parts,
     s: Chain,
     factor: Array,
     path: Array,
@@ -127,4 +133,5 @@ def advance_nuts(
     stop: int,
     thin: int,
 ) -> None:
-    nuts.advance(m, s, factor, path, record, chain, stop, thin)  # type: ignore[arg-type]
+    m: Any = Machine(rng, *parts)
+    nuts.advance(m, s, factor, path, record, chain, stop, thin)
