@@ -1,22 +1,29 @@
 """Sampling, in whole calls: Metropolis against a loop in Numba, NUTS against NumPyro and emcee."""
 
 import math
-import os
 import time
 
+import emcee
+import jax
+import jax.numpy as jnp
 import numba
 import numpy as np
+import numpyro
 from arviz_stats.base import array_stats
+from numpyro.infer import MCMC, NUTS
 
 import betahat as bh
-from benchmarks.timing import best_times, compare, duration
+from benchmarks.timing import compare
 
 NU, STEP, STEPS, BURN_IN = 1.0, 3.0, 100_000, 1000
-CHAINS, DRAWS = 4, 2000
+CHAINS, DRAWS, WALKERS = 4, 2000, 32
 
 # The effects of coaching in eight schools (Rubin, 1981).
 EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
 ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+# Made-up scores with the size, means and spreads of kidiq's (Gelman and Hill, 2006).
+MOTHERS = np.random.default_rng(0).normal(100, 15, 434)
+CHILDREN = np.random.default_rng(1).normal(25.8 + 0.61 * MOTHERS, 18.3)
 
 
 def bivariate_logistic(x1, x2):
@@ -67,7 +74,11 @@ def against_loops():
     def ours(**options):
         return lambda: bh.sample(bivariate_logistic, start, draws=STEPS, seed=1, **options)
 
-    for label, chains, threads in (("1 chain", 1, 1), ("16 chains", 16, None), ("16, 1 thread", 16, 1)):
+    for label, chains, threads in (
+        ("1 chain", 1, 1),
+        ("16 chains", 16, None),
+        ("16, 1 thread", 16, 1),
+    ):
         jobs = {
             "betahat": ours(step=STEP, chains=chains, threads=threads),
             "Numba": lambda chains=chains: by_hand(rng, chains),
@@ -77,21 +88,115 @@ def against_loops():
         "x1": lambda rng, x2: conditional(rng, x2),
         "x2": lambda rng, x1: conditional(rng, x1),
     }
-    jobs = {"betahat": ours(conditionals=conditionals, chains=1), "Numba": lambda: gibbs_by_hand(rng)}
+    jobs = {
+        "betahat": ours(conditionals=conditionals, chains=1),
+        "Numba": lambda: gibbs_by_hand(rng),
+    }
     compare(f"Gibbs, {STEPS:,} draws, 1 chain", jobs)
 
 
 def eight_schools(eta, mu, tau, xp=np):
-    misfit = (EFFECTS - mu - tau * eta) / ERRORS
-    return -xp.sum(misfit**2 + eta**2, axis=-1) / 2 - xp.sum((mu / 5) ** 2 / 2 + xp.log1p((tau / 5) ** 2), axis=-1)
+    """The parameters' last axis may hold emcee's walkers."""
+    misfit = (EFFECTS - (mu + tau * eta).T) / ERRORS
+    prior = -((mu / 5) ** 2) / 2 - xp.log1p((tau / 5) ** 2)
+    return prior - xp.sum(misfit**2 + eta.T**2, axis=-1) / 2
 
 
-def kidiq_data():
-    """Made-up scores, with the size, the means and the spreads of those in Gelman and Hill."""
-    rng = np.random.default_rng(0)
-    mothers = rng.normal(100, 15, 434)
-    return mothers, rng.normal(25.8 + 0.61 * mothers, 18.3)
+def kidiq(beta, sigma, xp=np):
+    mothers, children = (
+        (MOTHERS, CHILDREN) if beta.ndim == 1 else (MOTHERS[:, None], CHILDREN[:, None])
+    )
+    squares = xp.sum((children - beta[0] - beta[1] * mothers) ** 2, axis=0)
+    return -xp.log1p((sigma / 2.5) ** 2) - len(MOTHERS) * xp.log(sigma) - squares / (2 * sigma**2)
+
+
+def named(start, vector, exp):
+    """Return the parameters from a vector, whose last element is the logarithm of a scale."""
+    (first, array), *others = start.items()
+    scalars = [*vector[len(array) : -1], exp(vector[-1])]
+    return {first: vector[: len(array)], **dict(zip(dict(others), scalars, strict=True))}
+
+
+def with_betahat(density, start):
+    bounds = {list(start)[-1]: (0, None)}
+
+    def run(seed):
+        draws = bh.sample(density, start, bounds=bounds, draws=DRAWS, seed=seed)
+        return np.dstack(list(dict(draws).values()))
+
+    return run
+
+
+def with_numpyro(density, start, dense):
+    """Compile the whole of NumPyro's run, warm-up included, so that no call compiles again."""
+    size = sum(map(np.size, start.values()))
+
+    def potential(vector):
+        return -density(**named(start, vector, jnp.exp), xp=jnp) - vector[-1]
+
+    @jax.pmap
+    def chain(key):
+        kernel = NUTS(potential_fn=potential, dense_mass=dense)
+        mcmc = MCMC(kernel, num_warmup=BURN_IN, num_samples=DRAWS, progress_bar=False)
+        mcmc.run(key, init_params=jnp.zeros(size))
+        return mcmc.get_samples()
+
+    return lambda seed: np.asarray(chain(jax.random.split(jax.random.key(seed), CHAINS)))
+
+
+def with_emcee(density, start, vectorize):
+    """Its walkers begin around the mean, which the others have to find."""
+    size = sum(map(np.size, start.values()))
+
+    def log_density(vectors):
+        return density(**named(start, vectors.T, np.exp)) + vectors.T[-1]
+
+    centre = with_betahat(density, start)(0).mean(axis=(0, 1))
+    centre[-1] = np.log(centre[-1])
+
+    def run(seed):
+        sampler = emcee.EnsembleSampler(WALKERS, size, log_density, vectorize=vectorize)
+        sampler.random_state = np.random.RandomState(seed).get_state()
+        walkers = np.random.default_rng(seed).normal(centre, 0.01, (WALKERS, size))
+        sampler.run_mcmc(walkers, BURN_IN + 2 * DRAWS)
+        return sampler.get_chain(discard=BURN_IN).transpose(1, 0, 2)
+
+    return run
+
+
+def effective_rate(runs, label):
+    """Print the least bulk ESS of any parameter over the time of the call: the best of two."""
+    rates = dict.fromkeys(runs, 0.0)
+    for seed in range(3):
+        for name, run in runs.items():
+            began = time.perf_counter()
+            draws = run(seed)
+            seconds = time.perf_counter() - began
+            least = array_stats.ess(draws, chain_axis=0, draw_axis=1).min()
+            rates[name] = max(rates[name], least / seconds if seed else 0)  # the first compiles
+    (_, ours), *others = rates.items()
+    ratios = "".join(f"   {name} {ours / theirs:.1f}x" for name, theirs in others)
+    print(f"{label + ', effective draws a second':44}{ours:9,.0f}{ratios}", flush=True)
+
+
+def against_libraries():
+    problems = {
+        eight_schools: {"eta": np.zeros(8), "mu": 0.0, "tau": 1.0},
+        kidiq: {"beta": np.zeros(2), "sigma": 1.0},
+    }
+    for density, start in problems.items():
+        runs = {
+            "betahat": with_betahat(density, start),
+            "NumPyro": with_numpyro(density, start, dense=False),
+            "with a dense mass": with_numpyro(density, start, dense=True),
+            "emcee": with_emcee(density, start, vectorize=False),
+            "vectorised": with_emcee(density, start, vectorize=True),
+        }
+        effective_rate(runs, density.__name__)
 
 
 def main():
+    numpyro.set_host_device_count(CHAINS)
+    numpyro.enable_x64()
     against_loops()
+    against_libraries()

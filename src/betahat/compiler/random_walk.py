@@ -122,8 +122,13 @@ class SideBySide(RandomWalk):
 
     def _write_steps(self, block: Value, steps: Value) -> None:
         self.chains = self.width
+        # The noise is made a step ahead, in the time that is spent waiting for the density.
+        ahead = list(map(Variable, self._noise(steps.like(0))))
         with self._function.loop(steps) as i:
-            trial, accepted, undefined = self._trial(self._noise(i))
+            noise = [variable.get() for variable in ahead]
+            for variable, value in zip(ahead, self._noise(i + 1), strict=True):
+                variable.set(value)
+            trial, accepted, undefined = self._trial(noise)
             self._tally(accepted, undefined)
             for j, (old, new) in enumerate(zip(self._point, trial, strict=True)):
                 old.set(accepted.select(new, old.get()))

@@ -91,10 +91,13 @@ class _PythonModel:
     def fill_normal(self, out: Array) -> None:
         self.rng.standard_normal(out=out)
 
-    def draw(self, move: int, s: Chain) -> None:
+    def draw(self, move: int, x: Array, out: Array) -> bool:
         chosen = self._moves[move]
-        s.trial[:] = s.x
-        s.trial[chosen.place : chosen.place + chosen.count] = chosen(self.rng, s.x)
+        values = chosen(self.rng, x)
+        finite = math.isfinite(values) if isinstance(values, float) else np.isfinite(values).all()
+        if finite:
+            out[chosen.place : chosen.place + chosen.count] = values
+        return bool(finite)
 
     def hastings(self, s: Chain) -> float:
         return float(self._moves[1](self.rng, np.concatenate([s.x, s.trial])))

@@ -10,7 +10,7 @@ import math
 from typing import Annotated, Any
 
 from betahat.core.values import Array
-from betahat.solvers.jit import kernel, vector_kernel
+from betahat.solvers.jit import inline, kernel, vector_kernel
 from betahat.solvers.workspace import Row, Vector, Workspace
 
 #: Dual averaging damps its first few errors, and forgets early steps at this power of time.
@@ -77,6 +77,7 @@ def tune(s: Chain, acceptance: float) -> None:
 
 
 @vector_kernel
+@inline
 def displace(target: Array, origin: Array, step: float, z: Array, factor: Array) -> None:
     """Set `target` to origin + step F^T z."""
     size = factor.shape[1]
@@ -93,6 +94,7 @@ def displace(target: Array, origin: Array, step: float, z: Array, factor: Array)
 
 
 @kernel
+@inline
 def keep(s: Chain, record: Array, chain: int) -> None:
     """Write the position and its density as the chain's next draw."""
     for j in range(s.size):

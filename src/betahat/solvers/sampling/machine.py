@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from betahat.compiler.variates import Variate
 from betahat.core.values import Array
-from betahat.solvers.jit import call, implements, kernel
+from betahat.solvers.jit import call, implements, inline, kernel
 from betahat.solvers.sampling import metropolis, model, nuts
 from betahat.solvers.sampling.chain import Chain
-from betahat.solvers.triangular import copy
 
 Table = NDArray[np.int64]
 
@@ -52,23 +51,27 @@ Parts = tuple[int, bytes, Array, Array, Moves]
 
 
 @implements(model.density, Machine)
+@inline
 def _density(m: Machine, x: Array) -> float:
     call(m.total, (m.inputs, x, m.scratch, m.value))
     return float(m.value[0])
 
 
 @implements(model.gradient, Machine)
+@inline
 def _gradient(m: Machine, x: Array, out: Array) -> None:
     call(m.total, (m.inputs, x, m.scratch, out))
 
 
 @implements(model.fill_normal, Machine)
+@inline
 def _fill_normal(m: Machine, out: Array) -> None:
     for j in range(len(out)):
         out[j] = m.rng.standard_normal()
 
 
 @kernel
+@inline
 def evaluate(moves: Moves, move: int) -> None:
     """Set `out` to the outputs of a move at `point`."""
     row = moves.routines[move]
@@ -78,6 +81,7 @@ def evaluate(moves: Moves, move: int) -> None:
 
 
 @kernel
+@inline
 def _variate(rng: Generator, kind: int, a: float, b: float) -> float:
     if kind == Variate.UNIFORM:
         return rng.random()
@@ -91,10 +95,12 @@ def _variate(rng: Generator, kind: int, a: float, b: float) -> float:
 
 
 @implements(model.draw, Machine)
-def _draw(m: Machine, move: int, s: Chain) -> None:
-    moves, size = m.moves, s.size
+@inline
+def _draw(m: Machine, move: int, x: Array, out: Array) -> bool:
+    moves = m.moves
     first, last, place, count = moves.routines[move, 4:]
-    copy(moves.point[:size], s.x)
+    for j in range(len(x)):
+        moves.point[j] = x[j]
     for row in range(first, last):
         kind, slot, number, a, b = moves.variates[row]
         if kind >= Variate.GAMMA:  # its shape may depend on the point, and on earlier variates
@@ -102,20 +108,33 @@ def _draw(m: Machine, move: int, s: Chain) -> None:
         for i in range(number):
             moves.point[slot + i] = _variate(m.rng, kind, moves.out[a + i], moves.out[b + i])
     evaluate(moves, move)
-    copy(s.trial, s.x)
-    copy(s.trial[place : place + count], moves.out)
+    for i in range(count):
+        if not abs(moves.out[i]) < math.inf:
+            return False
+    for i in range(count):
+        out[place + i] = moves.out[i]
+    return True
 
 
 @implements(model.hastings, Machine)
+@inline
 def _hastings(m: Machine, s: Chain) -> float:
-    copy(m.moves.point[s.size : 2 * s.size], s.trial)
+    for j in range(s.size):
+        m.moves.point[s.size + j] = s.trial[j]
     evaluate(m.moves, 1)
     return float(m.moves.out[0])
 
 
 @kernel
 def advance_metropolis(
-    rng: Generator, parts: Parts, s: Chain, factor: Array, record: Array, chain: int, stop: int, thin: int
+    rng: Generator,
+    parts: Parts,
+    s: Chain,
+    factor: Array,
+    record: Array,
+    chain: int,
+    stop: int,
+    thin: int,
 ) -> None:
     m: Any = Machine(rng, *parts)
     metropolis.advance(m, s, factor, record, chain, stop, thin)

@@ -25,8 +25,8 @@ class Model(Protocol):
     def fill_normal(self, out: Array) -> None:
         """Draw standard normal numbers."""
 
-    def draw(self, move: int, s: Chain) -> None:
-        """Set `trial` to the point that a conditional or the proposal draws from `x`."""
+    def draw(self, move: int, x: Array, out: Array) -> bool:
+        """Put what a conditional or the proposal draws from x in its place in `out`, if finite."""
 
     def hastings(self, s: Chain) -> float:
         """Return log q(x | trial) - log q(trial | x)."""
@@ -44,8 +44,8 @@ def fill_normal(model: Model, out: Array) -> None:
     model.fill_normal(out)
 
 
-def draw(model: Model, move: int, s: Chain) -> None:
-    model.draw(move, s)
+def draw(model: Model, move: int, x: Array, out: Array) -> bool:
+    return model.draw(move, x, out)
 
 
 def hastings(model: Model, s: Chain) -> float:

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.solvers.jit import kernel, two_way, vector_kernel
+from betahat.solvers.jit import inline, kernel, two_way, vector_kernel
 from betahat.solvers.sampling.chain import Chain, displace, keep, tune
 from betahat.solvers.sampling.model import Model, fill_normal, gradient
 
@@ -31,6 +31,7 @@ def new_path(size: int) -> Array:
 
 
 @two_way
+@inline
 def advance(
     model: Model,
     s: Chain,
@@ -55,6 +56,7 @@ def advance(
 
 
 @two_way
+@inline
 def _explore(model: Model, s: Chain, factor: Array, path: Array) -> tuple[int, float]:
     """Double the trajectory until it turns back.
 
@@ -93,6 +95,7 @@ def _explore(model: Model, s: Chain, factor: Array, path: Array) -> tuple[int, f
 
 
 @vector_kernel
+@inline
 def _feel_force(s: Chain, factor: Array, point: Array) -> None:
     size, slope = s.size, s.slope
     if len(factor) == 1:
@@ -117,6 +120,7 @@ def _place(s: Chain, factor: Array, point: Array) -> None:
 
 
 @vector_kernel
+@inline
 def _launch(s: Chain, point: Array) -> float:
     """Give the point the momentum in `noise`, and return its energy."""
     squares = 0.0
@@ -127,6 +131,7 @@ def _launch(s: Chain, point: Array) -> float:
 
 
 @vector_kernel
+@inline
 def _drift(s: Chain, factor: Array, path: Array, i: int, way: int) -> None:
     """The first part of the leapfrog step to point i: half a kick, and the move."""
     old, new, step = path[(i - way) & _RING], path[i & _RING], way * s.step
@@ -136,6 +141,7 @@ def _drift(s: Chain, factor: Array, path: Array, i: int, way: int) -> None:
 
 
 @vector_kernel
+@inline
 def _kick(s: Chain, factor: Array, path: Array, i: int, way: int) -> float:
     """Finish the step to point i with the gradient there, and return the energy."""
     old, new, step = path[(i - way) & _RING], path[i & _RING], way * s.step
@@ -160,6 +166,7 @@ def _count_failure(s: Chain) -> None:
 
 
 @vector_kernel
+@inline
 def _turned(path: Array, first: int, last: int, way: int) -> bool:
     """Say whether the momentum at either end opposes the sum of those from one to the other."""
     a, b = path[first & _RING], path[last & _RING]
@@ -172,6 +179,7 @@ def _turned(path: Array, first: int, last: int, way: int) -> bool:
 
 
 @kernel
+@inline
 def _halves_turned(path: Array, first: int, middle: int, last: int, way: int) -> bool:
     """Test a tree, and each half with one point more, which catches a turn through a full circle.
 
@@ -185,6 +193,7 @@ def _halves_turned(path: Array, first: int, middle: int, last: int, way: int) ->
 
 
 @kernel
+@inline
 def _ends_a_turned_subtree(path: Array, i: int, count: int, way: int) -> bool:
     """Test each subtree that point i completes. It is number `count` of the new half."""
     size = 2
@@ -196,6 +205,7 @@ def _ends_a_turned_subtree(path: Array, i: int, count: int, way: int) -> bool:
 
 
 @kernel
+@inline
 def _settle(s: Chain, path: Array, chosen: int, acceptance: float) -> None:
     """Make the chosen point the chain's position, and the start of the next trajectory."""
     point = path[chosen & _RING]
@@ -209,6 +219,7 @@ def _settle(s: Chain, path: Array, chosen: int, acceptance: float) -> None:
 
 
 @kernel
+@inline
 def _keep(s: Chain, point: Array, record: Array, chain: int) -> None:
     record[s.size + 1, chain, s.kept], s.divergences = s.divergences, 0
     for j in range(len(record) - s.size - 2):
