@@ -76,10 +76,10 @@ def run(arguments: argparse.Namespace) -> None:
 def _priors(texts: list[str]) -> dict[str, str] | None:
     priors = {}
     for text in texts:
-        name, _, distribution = (part.strip(" `") for part in text.partition("="))
-        if not distribution or "(" in name or name in priors:
+        found = re.fullmatch(r"\s*(?:`([^`]+)`|([^=(]+?))\s*=(.+)", text)
+        if not found or (name := found[1] or found[2]) in priors:
             raise InputError(f'--prior {text}: name each parameter once, as in "k=gamma(2, 1)".')
-        priors[name] = distribution
+        priors[name] = found[3]
     return priors or None
 
 

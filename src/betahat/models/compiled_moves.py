@@ -11,17 +11,16 @@ from betahat.compiler.emitter import PADDING
 from betahat.compiler.routine import Routine, routine_for
 from betahat.compiler.tape import Tape
 from betahat.compiler.tracer import Shape, Tracer, lift, shape_of
-from betahat.compiler.tracing import parameter_array
+from betahat.compiler.tracing import parameter_array, record
 from betahat.compiler.variates import Request, Requests, StandInGenerator, Variate
 from betahat.core.values import Array
 from betahat.models.moves import Move, Source
 from betahat.models.target import tentatively
-from betahat.models.totals import _record
 from betahat.solvers.sampling import machine
 from betahat.solvers.scans import address
 
 #: A function that has random numbers of its own may use them only now and then.
-_CHECKS = 16
+_CHECKS = 8
 
 
 class _Traced:
@@ -43,11 +42,11 @@ class _Traced:
         """Trace the move. A trace that finds more variates than it has parameters for is redone."""
         while True:
             self._room = self.requests.end
-            result = _record(self, self._room)  # type: ignore[arg-type]
+            result = record(self._traced, self._room)
             if self.requests.end == self._room:
                 return result
 
-    def traced(self, tape: Tape) -> Any:
+    def _traced(self, tape: Tape) -> Any:
         def supply(request: Request, shape: Shape) -> Tracer:
             if request.kind >= Variate.GAMMA and tape.conditions:
                 raise tape.refuse("a gamma or beta variate after an `if` on a parameter")

@@ -13,11 +13,12 @@ from numpy.random import Generator
 
 from betahat.compiler.random_walk import LookAhead, RandomWalk, SideBySide, random_walk_for
 from betahat.compiler.tracer import Tracer
+from betahat.compiler.tracing import record
 from betahat.core.values import Array
 from betahat.models.compiled_moves import CompiledMoves
 from betahat.models.moves import Move
 from betahat.models.target import Target, tentatively
-from betahat.models.totals import CompiledTotal, Entry, _record
+from betahat.models.totals import CompiledTotal, Entry
 from betahat.solvers.sampling import lanes, machine, metropolis, nuts
 from betahat.solvers.sampling.chain import Chain
 
@@ -113,7 +114,7 @@ class CompiledTarget(NamedTuple):
 
 def compile_target(target: Target) -> CompiledTarget | str:
     """Trace a density, or return the construct that prevents that."""
-    traced = _record(target, len(target.start))  # type: ignore[arg-type]
+    traced = record(target.traced, len(target.start))
     if isinstance(traced, str):
         return traced
     return CompiledTarget(target, traced, CompiledTotal(target.call, traced))

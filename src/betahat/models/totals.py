@@ -96,7 +96,7 @@ def compile_total(call: Call, order: int) -> CompiledTotal | str:
     The code is made for derivatives up to `order`. Other orders are compiled when asked for.
     """
     start = call.parameters.start
-    result = _record(call, len(start))
+    result = record(call.traced, len(start))
     if isinstance(result, str):
         return result
     compiled = CompiledTotal(call, result)
@@ -105,7 +105,3 @@ def compile_total(call: Call, order: int) -> CompiledTotal | str:
         return entry
     trusted = call.identity in compiled.routine.trusted
     return compiled if trusted or compiled.agrees(start, order) else DISAGREES
-
-
-def _record(call: Call, parameters: int) -> Tracer | str:
-    return record(call.traced, parameters)

@@ -31,24 +31,37 @@ def _spread(values: Array) -> float:
 
 
 @kernel
-def _correlation_time(means: Array, between: float) -> float:
+def _autocovariance(means: Array, lag: int) -> float:
+    chains, count = means.shape
+    products = 0.0
+    for chain in range(chains):
+        for i in range(count - lag):
+            products += means[chain, i] * means[chain, i + lag]
+    return products / (chains * count)
+
+
+@kernel
+def _long_run_variance(means: Array, centres: Array) -> float:
     """Return the variance of a long average of batch means, times their number.
 
-    It sums their autocovariances, about the mean of all the chains, for as long as pairs of lags
-    are positive (Geyer, 1992). `means` has a row for each half chain, and is centred.
+    It sums their autocovariances about the mean of all the chains, in pairs that are made to fall
+    and for as long as those are positive (Geyer, 1992). `means` has a row for each chain.
     """
-    halves, count = means.shape
-    total = 0.0
-    for lag in range(count):
-        products = 0.0
-        for half in range(halves):
-            for i in range(count - lag):
-                products += means[half, i] * means[half, i + lag]
-        covariance = products / (halves * count) + between
-        if lag > 0 and covariance <= 0:
+    for chain in range(len(means)):
+        centres[chain] = _moments(means[chain], 0.0)[0]
+        for i in range(means.shape[1]):
+            means[chain, i] -= centres[chain]
+    between = _spread(centres) if len(means) > 1 else 0.0
+    variance = _autocovariance(means, 0) + between
+    total, pair = -variance, math.inf
+    for lag in range(0, means.shape[1] - 1, 2):
+        pair = min(
+            pair, _autocovariance(means, lag) + _autocovariance(means, lag + 1) + 2 * between
+        )
+        if pair <= 0:
             break
-        total += covariance * (2 if lag else 1)
-    return total
+        total += 2 * pair
+    return max(total, variance / 2)
 
 
 @allocating_kernel
@@ -58,26 +71,24 @@ def measure(record: Array, rows: int, length: int) -> Array:
     Each is given for the first `rows` rows of the record, from their first `length` draws, of
     which there must be four. R-hat is that of Gelman and others (2013).
     """
-    halves, half_length = 2 * record.shape[1], length // 2
-    count = min(_BATCHES, half_length)
-    size = half_length // count
+    chains, count = record.shape[1], min(_BATCHES, length // 2)
+    halves, size = 2 * chains, length // 2 // count
     means, centres, found = np.empty((halves, count)), np.empty(halves), np.empty((3, rows))
     for row in range(rows):
         within, least = 0.0, math.inf
         for half in range(halves):
             variance = 0.0
             for i in range(count):
-                first = length - (half % 2 * count + count - i) * size
+                first = length - ((2 - half % 2) * count - i) * size
                 draws = record[row, half // 2, first : first + size]
                 means[half, i], batch_variance = _moments(draws, record[row, 0, 0])
                 variance += batch_variance / count
             centres[half], variance_of_means = _moments(means[half], 0.0)
-            for i in range(count):
-                means[half, i] -= centres[half]
             within += (variance + variance_of_means) / halves
             least = min(least, variance + variance_of_means)
         between, n = _spread(centres), count * size
         found[0, row] = math.sqrt((within + between) / (within * n / (n - 1)))
-        found[1, row] = halves * count * (within + between) / _correlation_time(means, between)
+        long_run = _long_run_variance(means.reshape((chains, 2 * count)), centres[:chains])
+        found[1, row] = halves * count * (within + between) / long_run
         found[2, row] = least
     return found
