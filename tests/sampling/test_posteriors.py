@@ -115,6 +115,7 @@ def test_a_normal_prior_and_known_noise_give_a_normal_posterior():
     assert_moments(draws["b"], mean, 1 / precision)
 
 
+@pytest.mark.filterwarnings("ignore:c is on its lower bound")
 @pytest.mark.parametrize(
     ("bounds", "prior", "log_prior"),
     [

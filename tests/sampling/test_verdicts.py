@@ -42,6 +42,14 @@ def test_chains_leave_a_mode_of_negligible_mass():
     assert_moments(draws["x"], 5, 1 / 16)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_mode_that_no_chain_has_found_is_not_overlooked(seed):
+    def hidden(x):  # half of the mass, but it draws in only chains that begin within 0.5
+        return np.logaddexp(-((x / 0.2) ** 2) / 2, np.log(8) - ((x - 4) / 0.025) ** 2 / 2)
+
+    untrusted("disagree about x", hidden, {"x": 0}, bounds={"x": (-10, 10)}, seed=seed)
+
+
 def test_a_best_mode_that_was_found_only_once_is_not_trusted():
     def needle(x):  # which the first chain alone finds, so there may be better ones
         return np.logaddexp(-((x / 1e-6) ** 2) / 2 + 60, -((x - 5) ** 2) / 2)

@@ -46,9 +46,9 @@ class PythonSampler:
     def __init__(self, target: Target, moves: Sequence[Move], use_nuts: bool) -> None:
         self.target, self.moves, self.use_nuts = target, moves, use_nuts
 
-    def density(self, u: Array) -> float:
-        """Return the log density."""
-        return self.target.plain(u)
+    def densities(self, points: Array) -> Array:
+        """Return the log density at each point, with NaN where the user's function fails."""
+        return np.array([tentatively(self.target.plain, point) for point in points])
 
     def agrees(self, points: Sequence[Array]) -> bool:
         """Say whether what is run gives the same as the user's functions at these points."""
@@ -133,12 +133,12 @@ class CompiledSampler:
         self._entry = entry
         self._spaces: list[tuple[machine.Parts, Array]] = []
 
-    def density(self, u: Array) -> float:
-        return float(self._total.evaluate(u, self.use_nuts)[0])
+    def densities(self, points: Array) -> Array:
+        return machine.densities(*self._entry, points)
 
     def agrees(self, points: Sequence[Array]) -> bool:
-        for point in points:
-            real, ours = tentatively(self.target.plain, point), self.density(point)
+        for point, ours in zip(points, self.densities(np.array(points)), strict=True):
+            real = tentatively(self.target.plain, point)
             if math.isfinite(real) and not math.isclose(real, ours, rel_tol=1e-9, abs_tol=1e-6):
                 return False
         return self.moves.agree(points)

@@ -98,7 +98,7 @@ class Target:
             arguments = [lift(named)] if isinstance(call, VectorCall) else named
         before = len(tape.numbers)
         value = lift(call.function(*arguments))
-        self.branches |= -math.inf in tape.numbers[before:]
+        self.branches |= -math.inf in [*tape.numbers[before:], isinstance(value, float) and value]
         value = np.reshape(value, ()) if shape_of(value) else value
         value = value + total if self.transform or self.priors else value
         return value if inside is True else np.where(inside, value, -math.inf)

@@ -19,7 +19,9 @@ Density = Callable[[Array], float]
 _REACH, _LOG_REACH = 6.0, 2.0
 #: A point this far below the start shows only that the bounds were not meant as a range.
 _ABSURD = 1e12
-_PROPOSALS = 100
+#: So does a range of this many scales.
+_BOUNDLESS = 1e8
+_PROPOSALS, _SCAN_CELLS = 100, 100_000
 
 
 def scales(task: Task, density: Density) -> Array:
@@ -80,7 +82,24 @@ def aims(target: Target, factor: Array, across: bool, count: int, rng: Generator
     points = np.where(~logarithmic & (points < target.low), 2 * target.low - points, points)
     points = np.where(~logarithmic & (points > target.high), 2 * target.high - points, points)
     spread = target.low + shares * (target.high - target.low)
-    return np.where(np.isfinite(spread) & across, target.transform.inverse(spread), points)
+    unit = np.linalg.norm(factor, axis=0) * np.exp(target.transform.forward(target.start)[1])
+    ranged = across & (target.high - target.low < _BOUNDLESS * unit)
+    return np.where(ranged, target.transform.inverse(spread), points)
+
+
+def scan(target: Target, centre: Array, count: int, rng: Generator) -> Array:
+    """Return points at random within the finite bounds, if there are any.
+
+    Every other one differs from `centre` in a single coordinate, as a mode that differs only in
+    a frequency or a position is found much sooner that way.
+    """
+    ranged = np.flatnonzero(np.isfinite(target.high - target.low))
+    count = min(count, _SCAN_CELLS // len(centre)) if ranged.size else 0
+    changed = np.zeros((count, len(centre)), bool)
+    changed[::2, ranged] = True
+    changed[np.arange(count), np.resize(ranged.repeat(2), count)] = True
+    spread = target.low + rng.random(changed.shape) * (target.high - target.low)
+    return np.where(changed, target.transform.inverse(spread), centre)
 
 
 def approach(task: Task, density: Density, points: Array, rng: Generator) -> list[Array]:

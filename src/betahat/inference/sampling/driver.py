@@ -14,8 +14,7 @@ from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.inference.sampling.options import Options
 from betahat.inference.sampling.task import Task
-from betahat.models.samplers import Ensemble, Job, Sampler
-from betahat.models.target import tentatively
+from betahat.models.samplers import Ensemble, Job, PythonSampler, Sampler
 
 #: In seconds: a spell, the least work that is worth a thread, and the wait for a progress bar.
 _SPELL, _WORTH_SHARING, _PATIENCE = 0.1, 4e-4, 2.0
@@ -29,6 +28,8 @@ class Driver(ExitStack):
     def __init__(self, task: Task, sampler: Sampler, options: Options, total_steps: int) -> None:
         super().__init__()
         self.task, self.sampler, self.evaluations = task, sampler, 0
+        # A Gibbs sampler's machine code leaves out a density that it has no need of.
+        self._evaluator = sampler if task.needs_density else PythonSampler(task.target, [], False)
         compiled = sampler.backend == "compiled"
         self._threads = (options.threads or numba.config.NUMBA_NUM_THREADS) if compiled else 1
         self._pool: ThreadPoolExecutor | None = None
@@ -37,11 +38,13 @@ class Driver(ExitStack):
         self._progress, self._first_spell_ended = options.progress, 0.0
         self._bar: Any = None
 
+    def densities(self, points: Array) -> Array:
+        """Return the log density at points that no chain has chosen, with NaN where it fails."""
+        self.evaluations += len(points)
+        return self._evaluator.densities(np.ascontiguousarray(points))
+
     def density(self, u: Array) -> float:
-        """Return the log density at a point that no chain has chosen, or NaN if it fails there."""
-        self.evaluations += 1
-        function = self.sampler.density if self.task.needs_density else self.task.target.plain
-        return tentatively(function, u)
+        return float(self.densities(u[None])[0])
 
     def run(
         self,

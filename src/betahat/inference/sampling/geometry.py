@@ -7,7 +7,6 @@ too extreme to be found at once is reached over several windows.
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -68,7 +67,7 @@ def from_gradients(factors: Array, positions: Array, forces: Array) -> Array:
     )
     scale = np.where(moved, scale, 1).clip(1e-6, 1e3)[:, :, None]
     diagonal: Array = scale * factors if dense else _transposed(scale) * factors
-    if not (1 < size <= min(count / 3, _MAX_DENSE_NUTS) and moved.all()):
+    if not (1 < size <= min(count / 1.25, _MAX_DENSE_NUTS) and moved.all()):
         return diagonal
     roots = _geometric_mean_root(z / scale, forces * scale)
     if not dense:
@@ -114,22 +113,20 @@ def _tempered(variance_ratios: Array, trust: Array) -> Any:
     return variance_ratios.clip(1e-4, 1e8) ** (trust[:, None, None] / 2)
 
 
-def from_curvature(rise: Callable[[Array], float], factor: Array) -> Array | None:
+def from_curvature(rises: Callable[[Array], Array], factor: Array) -> Array | None:
     """Return the factor of the normal density with the same second differences, if they exist.
 
-    `rise(step)` is the change in the log density. It takes a random walk thousands of steps to
-    learn what these size (size + 1) evaluations tell.
+    `rises(steps)` gives the change in the log density for each. It takes a random walk thousands
+    of steps to learn what these size (size + 1) evaluations tell.
     """
-
-    def bend(step: Array) -> float:
-        return -(rise(step) + rise(-step))
-
-    bends = np.diag([bend(direction) for direction in factor])
-    for i, j in itertools.combinations(range(len(factor)), 2):
-        if not np.isfinite(bends).all():
-            break
-        bends[i, j] = bends[j, i] = (bend(factor[i] + factor[j]) - bends[i, i] - bends[j, j]) / 2
+    rows, columns = np.triu_indices(len(factor))
+    steps = factor[rows] + factor[columns] * (rows != columns)[:, None]
+    bends = np.empty_like(factor)
+    bends[rows, columns] = bends[columns, rows] = -(rises(steps) + rises(-steps))
     if not np.isfinite(bends).all():
         return None
+    alone = bends.diagonal().copy()
+    bends = (bends - alone - alone[:, None]) / 2
+    np.fill_diagonal(bends, alone)
     values, vectors = np.linalg.eigh(bends)
     return np.asarray((vectors / np.sqrt(abs(values).clip(1e-2, 1e6))).T @ factor)

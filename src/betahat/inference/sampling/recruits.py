@@ -36,9 +36,13 @@ class Recruiter:
         """Return the chains of the run, of which the first is at the start."""
         return self._ensemble([self._task.target.start, *self._points(self._options.chains - 1)])
 
-    def scouts(self, count: int) -> Ensemble:
-        """Return further chains, all dispersed."""
-        return self._ensemble(self._points(count))
+    def scouts(self, count: int, leads: list[Array]) -> Ensemble:
+        """Return further chains: one at each of the leads, and the rest dispersed."""
+        return self._ensemble([*leads, *self._points(count - len(leads))])
+
+    def scan(self, centre: Array, count: int) -> Array:
+        """Return points across the finite bounds, which are at `centre` in other coordinates."""
+        return dispersal.scan(self._task.target, centre, count, self._rng)
 
     def _points(self, count: int) -> list[Array]:
         if not count:

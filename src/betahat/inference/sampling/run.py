@@ -76,7 +76,7 @@ def _attempt(
         windows = warm_up.windows(options.burn_in, task.adapts)
         levels, notes = warm_up.adapt(driver, ensemble, windows.early), task.notes
         if windows.early and not task.conditionals:
-            notes += stranded.rescue(driver, ensemble, levels, windows.early, recruiter.scouts)
+            notes += stranded.rescue(driver, recruiter, ensemble, levels, windows.early)
         warm_up.adapt(driver, ensemble, windows.late)
 
         def finish() -> Chains:

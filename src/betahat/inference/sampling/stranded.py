@@ -1,4 +1,4 @@
-"""Chains that the burn-in has left where the density has next to no mass.
+"""Chains that the burn-in has left in the wrong place: where the density has next to no mass.
 
 To move them to the best chain would hide the very sign that a better place may have been missed.
 So further chains, the scouts, are sent out first, and the stranded ones are moved only when several
@@ -9,7 +9,6 @@ verdict sees them disagree.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -17,68 +16,101 @@ from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.inference.sampling import geometry, warm_up
 from betahat.inference.sampling.driver import Driver
+from betahat.inference.sampling.recruits import Recruiter
 from betahat.models.observations import Mask
 from betahat.models.samplers import Ensemble
 
 _SCOUTS, _WITNESSES = 12, 3
+#: By backend: the most parties of scouts, and the number of points in the scan of the bounds.
+_EFFORT = {"compiled": (4, 1000), "python": (2, 300)}
+#: Points that differ by this many standard deviations, in any coordinate, are in different places.
+_FAR = 8
 
 
-def _lost(levels: Array, volumes: Array, size: int) -> Mask:
-    """Mark the chains that lie far below the best, both in density and in density times volume."""
-    masses = levels + volumes
-    best = np.argmax(masses)
-    return np.asarray(
-        np.minimum(levels[best] - levels, masses[best] - masses) > 10 + 2 * math.sqrt(size)
-    )
+class _Survey:
+    """The chains, and after them any scouts, with the mean log density of each."""
+
+    def __init__(self, ensemble: Ensemble, levels: Array) -> None:
+        self.states, self.factors = list(ensemble.states), list(ensemble.factors)
+        self.levels, self.masses = levels, levels + geometry.log_volumes(ensemble.factors)
+
+    def add(self, other: _Survey) -> None:
+        self.states, self.factors = self.states + other.states, self.factors + other.factors
+        self.levels = np.append(self.levels, other.levels)
+        self.masses = np.append(self.masses, other.masses)
+
+    @property
+    def best(self) -> int:
+        return int(np.argmax(self.masses))
+
+    @property
+    def points(self) -> Array:
+        return np.array([s.x for s in self.states])
+
+    def lost(self) -> Mask:
+        """Mark those far below the best, both in density and in density times volume."""
+        gaps = np.minimum(self.levels[self.best] - self.levels, self.masses.max() - self.masses)
+        return np.asarray(gaps > 10 + 2 * math.sqrt(self.states[0].size))
+
+    def distances(self, points: Array, members: list[int]) -> Array:
+        """Return how far each point is from the nearest member, in the best one's deviations."""
+        scales = np.linalg.norm(self.factors[self.best], axis=0)
+        each = [(abs(points - self.states[member].x) / scales).max(axis=1) for member in members]
+        return np.asarray(np.min([np.full(len(points), math.inf), *each], axis=0))
+
+    def move(self, chain: int, source: int) -> None:
+        s, other = self.states[chain], self.states[source]
+        s.x[:], s.density, s.step = other.x, other.density, other.step
+        self.factors[chain] = self.factors[source]
 
 
 def rescue(
-    driver: Driver,
-    ensemble: Ensemble,
-    levels: Array,
-    early: list[int],
-    recruit: Callable[[int], Ensemble],
+    driver: Driver, recruiter: Recruiter, ensemble: Ensemble, levels: Array, early: list[int]
 ) -> tuple[Note, ...]:
-    """Move any stranded chains. `recruit` gives dispersed ones, to run the `early` windows."""
-    count, size = len(ensemble.states), ensemble.states[0].size
-    volumes = geometry.log_volumes(ensemble.factors)
-    if not _lost(levels, volumes, size).any():
+    """Move any stranded chains, given their mean log densities in the last `early` window."""
+    survey, count = _Survey(ensemble, levels), len(ensemble.states)
+    parties, scan = _EFFORT[driver.sampler.backend]
+    leads = _leads(driver, survey, recruiter.scan(survey.states[survey.best].x, scan))
+    if not (leads or survey.lost().any()):
         return ()
-    states, factors = list(ensemble.states), list(ensemble.factors)
-    for _ in range(4 if driver.sampler.backend == "compiled" else 2):
-        scouts = recruit(_SCOUTS)
+    for party in range(parties):
+        scouts = recruiter.scouts(_SCOUTS, [] if party else leads)
         driver.total_steps += sum(early)
-        levels = np.append(levels, warm_up.adapt(driver, scouts, early))
-        volumes = np.append(volumes, geometry.log_volumes(scouts.factors))
-        states, factors = states + scouts.states, factors + list(scouts.factors)
-        lost = _lost(levels, volumes, size)
-        if confirmed := np.sum(~lost) >= _WITNESSES:
+        survey.add(_Survey(scouts, warm_up.adapt(driver, scouts, early)))
+        if (witnesses := int(np.sum(~survey.lost()))) >= _WITNESSES:
             break
-    moving = np.flatnonzero(lost[:count])
-    if not confirmed:  # the chains are to disagree, so one must be in the best place
-        moving = moving[: int(lost[:count].all())]
-    if len({len(factor) for factor in factors}) > 1:
-        factors = list(map(geometry.square, factors))
-    points = np.array([s.x for s in states]) / np.linalg.norm(
-        factors[np.argmax(levels + volumes)], axis=0
-    )
-    seated, found = list(np.flatnonzero(~lost[:count])), np.flatnonzero(~lost)
-    for chain in moving:
-        distances = np.linalg.norm(points[found, None] - points[seated], axis=2)
-        seated.append(source := found[np.argmax(distances.min(axis=1, initial=math.inf))])
-        s, other = states[chain], states[source]
-        s.x[:], s.density, s.step, factors[chain] = (
-            other.x,
-            other.density,
-            other.step,
-            factors[source],
-        )
-    ensemble.factors = np.array(factors[:count])
-    if not (confirmed and moving.size):
+    moved, factors = _reseat(survey, count, witnesses >= _WITNESSES), survey.factors
+    dense = any(len(factor) > 1 for factor in factors[:count])
+    ensemble.factors = np.array([geometry.square(f) if dense else f for f in factors[:count]])
+    if witnesses < _WITNESSES or not moved:
         return ()
     message = (
-        f"During burn-in, chain{'s' * (len(moving) > 1)} {listing(moving)} had come to where the "
-        f"density is negligible, and moved to where {len(found)} of {len(states)} "
-        "separate starts led."
+        f"Partway through burn-in, chain{'s' * (len(moved) > 1)} {listing(moved)} lay where the "
+        f"density is negligible, and moved to where {witnesses} of {len(factors)} starts had led."
     )
     return (Note("stranded_chains", (), message),)
+
+
+def _leads(driver: Driver, survey: _Survey, points: Array) -> list[Array]:
+    """Return the highest point that is as high as the chains and far from all, if there is one."""
+    heights = driver.densities(points)
+    high = np.flatnonzero((heights > survey.levels[survey.best] - 1) & (heights < math.inf))
+    far = high[survey.distances(points[high], list(range(len(survey.states)))) > _FAR]
+    return [points[far[np.argmax(heights[far])]]] if far.size else []
+
+
+def _reseat(survey: _Survey, count: int, confirmed: bool) -> list[int]:
+    """Move chains to the places that were found, spread out. Returns the lost ones moved."""
+    lost, points = survey.lost(), survey.points
+    found, seated = np.flatnonzero(~lost), np.flatnonzero(~lost[:count]).tolist()
+    moving = np.flatnonzero(lost[:count]).tolist()
+    if not confirmed:  # the chains are to disagree, so just one must be in the best place
+        moving = moving[: not seated]
+    for chain in moving:
+        seated.append(found[np.argmax(survey.distances(points[found], seated))])
+        survey.move(chain, seated[-1])
+    rivals = np.flatnonzero(survey.masses > survey.masses.max() - 5)
+    distances = survey.distances(points[rivals], seated)
+    if count > 1 and distances.max() > _FAR and not moving:
+        survey.move(count - 1, rivals[np.argmax(distances)])
+    return list(moving)

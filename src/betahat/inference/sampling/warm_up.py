@@ -113,9 +113,9 @@ def _curvature(driver: Driver, record: Array, stepped: Any, guess: Array) -> Arr
     """Return the factor that suits the highest point of one chain's record."""
     top = record[:, np.argmax(record[-1])]
 
-    def rise(step: Array) -> float:
-        point = top[:-1].copy()
-        point[stepped] += step
-        return float(driver.density(point) - top[-1])
+    def rises(steps: Array) -> Array:
+        points = np.tile(top[:-1], (len(steps), 1))
+        points[:, stepped] += steps
+        return np.asarray(driver.densities(points) - top[-1])
 
-    return geometry.from_curvature(rise, guess)
+    return geometry.from_curvature(rises, guess)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from betahat.compiler.variates import Variate
 from betahat.core.values import Array
-from betahat.solvers.jit import call, implements, inline, kernel
+from betahat.solvers.jit import allocating_kernel, call, implements, inline, kernel
 from betahat.solvers.sampling import metropolis, model, nuts
 from betahat.solvers.sampling.chain import Chain
 
@@ -123,6 +123,16 @@ def _hastings(m: Machine, s: Chain) -> float:
         m.moves.point[s.size + j] = s.trial[j]
     evaluate(m.moves, 1)
     return float(m.moves.out[0])
+
+
+@allocating_kernel
+def densities(total: int, inputs: bytes, cells: int, points: Array) -> Array:
+    """Return the value of a routine at each point. It may write a gradient too."""
+    found, scratch, out = np.empty(len(points)), np.empty(cells), np.empty(points.shape[1] + 1)
+    for i in range(len(points)):
+        call(total, (inputs, points[i], scratch, out))
+        found[i] = out[0]
+    return found
 
 
 @kernel
