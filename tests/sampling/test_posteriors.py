@@ -133,6 +133,14 @@ def test_bounds_and_priors_confine_a_posterior(bounds, prior, log_prior):
     assert_moments(draws["c"], weights @ grid, weights @ (grid - weights @ grid) ** 2)
 
 
+def test_a_tied_parameter_follows_each_draw():
+    fit = bh.fit("y ~ a + b*x", {"x": X, "y": Y}, fixed={"a": "4*b^2"}, bounds={"b": (0, None)})
+    draws = fit.sample(seed=7)
+    assert np.allclose(draws["a"], 4 * draws["b"] ** 2)
+    assert draws.mean["b"] == pytest.approx(fit.params["b"], abs=0.2 * fit.stderr["b"])
+    assert draws.sd["a"] == pytest.approx(draws["a"].std(ddof=1))
+
+
 def test_a_parameter_called_sigma_is_not_taken_for_the_noise():
     draws = bh.fit(lambda x, a, sigma: a + sigma * x, X, Y).sample(seed=7)
     assert list(draws) == ["a", "sigma", "noise_sigma"]
@@ -148,5 +156,5 @@ def test_counts_have_a_gamma_posterior():
 def test_an_improper_posterior_is_reported():
     with pytest.warns(bh.FitWarning):
         fit = bh.fit(lambda x, a, b, c: a + c + b * x, X, Y)
-    with pytest.warns(bh.FitWarning, match="a and c"):
+    with pytest.warns(bh.FitWarning, match="finite integral"):
         assert not fit.sample(draws=200, burn_in=200, seed=10).converged

@@ -175,7 +175,7 @@ def _signed(number: int) -> int:
 
 
 def _top_bits(word: Value, shift: int) -> Value:
-    return (word >> shift) & (2 ** (64 - shift) - 1)
+    return (word >> shift) & ((1 << (64 - shift)) - 1)
 
 
 def _uniforms(stream: Value) -> Iterator[Value]:

@@ -91,13 +91,11 @@ class Target:
         whole = isinstance(call, VectorCall) and not (self.priors or self.parameters.fixed)
         if whole and (size > _SHORT or not self._any_bounded):
             x, total, inside = self._part(parameter_array(tape, 0, (size,)), slice(None), (size,))
-            arguments = [x]
+            before, value = len(tape.numbers), lift(call.function(x))
         else:
-            named, total, inside = self.named_tracers(tape)
-            total = total + self._log_prior(named) if self.priors else total
-            arguments = [lift(named)] if isinstance(call, VectorCall) else named
-        before = len(tape.numbers)
-        value = lift(call.function(*arguments))
+            arguments, total, inside = self.named_tracers(tape)
+            total = total + self._log_prior(arguments) if self.priors else total
+            before, value = len(tape.numbers), lift(call.at(arguments))
         self.branches |= -math.inf in [*tape.numbers[before:], isinstance(value, float) and value]
         value = np.reshape(value, ()) if shape_of(value) else value
         value = value + total if self.transform or self.priors else value
@@ -112,7 +110,7 @@ class Target:
             if self._any_bounded and self._bounded[place].any():
                 named[name], log_slope, own = self._part(named[name], place, shape)
                 total, inside = total + log_slope, own if inside is True else inside & own
-        return list(named.values()), total, inside
+        return parameters.complete(named[name] for name in free.names), total, inside
 
     def _part(self, u: Any, place: int | slice, shape: tuple[int, ...]) -> tuple[Any, Any, Any]:
         """Return `named_tracers` for a scalar or an array."""
@@ -131,9 +129,7 @@ class Target:
 
 def _limits(parameters: Parameters, priors: Mapping[str, Distribution]) -> Array:
     """Return rows of lower and of upper bounds, narrowed to the support of the priors."""
-    limits = np.array([[-math.inf], [math.inf]]).repeat(parameters.free.size, axis=1)
-    if parameters.bounds.size:
-        limits = parameters.bounds.reshape(2, -1).copy()
+    limits = parameters.limits()
     for name, prior in priors.items():
         place, (low, high) = parameters.free.places[name], prior.support
         limits[0, place] = np.maximum(limits[0, place], np.ravel(low).squeeze())

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.values import Array
-from betahat.inference.sampling.chains import Chains
+from betahat.inference.sampling.figures import Figures
 from betahat.models.parameters import check_names
 
 #: Unless they are named, only so many parameters are shown, those in the warnings first.
@@ -25,29 +25,30 @@ _COLOUR = "#1f5fa8"
 Shown = dict[str, Array]
 
 
-def plot_chains(chains: Chains, kind: str, names: str | Sequence[str] | None) -> Figure:
+def plot_chains(figures: Figures, kind: str, names: str | Sequence[str] | None) -> Figure:
     """Return a new figure of the given kind."""
     if kind not in _KINDS:
         raise InputError(f"kind is {kind!r}, but the plots are {listing(map(repr, _KINDS))}.")
-    labels = chains.parameters.free.labels
-    figure = _KINDS[kind]({labels[j]: chains.values[j] for j in _chosen(chains, names)})
-    if not chains.converged:
+    labels = figures.chains.parameters.layout.labels
+    figure = _KINDS[kind]({labels[j]: figures.rows[j] for j in _chosen(figures, names)})
+    if not figures.chains.converged:
         figure.suptitle("Not converged", color="#c8401e")
     return figure
 
 
-def _chosen(chains: Chains, names: str | Sequence[str] | None) -> list[int]:
-    free = chains.parameters.free
+def _chosen(figures: Figures, names: str | Sequence[str] | None) -> list[int]:
+    layout, notes = figures.chains.parameters.layout, figures.chains.notes
     if names is None:
-        suspects = {name for note in chains.notes if note.serious for name in note.names}
-        cleared = [label not in suspects for label in free.labels]
-        return sorted(sorted(range(free.size), key=cleared.__getitem__)[:_USUAL])
-    places = {label: j for j, label in enumerate(free.labels)} | free.places
+        suspects = {name for note in notes if note.serious for name in note.names}
+        cleared = [label not in suspects for label in layout.labels]
+        return sorted(sorted(figures.rows, key=cleared.__getitem__)[:_USUAL])
+    places = {label: j for j, label in enumerate(layout.labels)} | layout.places
     names = [names] if isinstance(names, str) else names
     check_names("names", names, places)
-    chosen = [int(j) for name in names for j in np.ravel(np.arange(free.size)[places[name]])]
+    named = (j for name in names for j in np.ravel(np.arange(layout.size)[places[name]]).tolist())
+    chosen = [j for j in named if j in figures.rows]
     if not 0 < len(chosen) <= _MOST:
-        raise InputError(f"names chooses {len(chosen)} parameters, but a plot shows 1 to {_MOST}.")
+        raise InputError(f"names chooses {len(chosen)} that vary, but a plot shows 1 to {_MOST}.")
     return chosen
 
 

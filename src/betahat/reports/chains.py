@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from betahat.core.records import Report
-from betahat.inference.sampling.chains import Chains
+from betahat.inference.sampling.figures import Figures
 from betahat.reports.layout import rounded
 
 
-def chains_report(chains: Chains) -> Report:
+def chains_report(figures: Figures) -> Report:
     """Return the report. Its title says if the figures are not to be trusted."""
-    title = "Markov chain Monte Carlo"
+    chains, title = figures.chains, "Markov chain Monte Carlo"
     if not chains.converged:
         title += ": NOT CONVERGED, so the figures below are not valid"
     kept = f", keeping 1 step in {chains.thin:,}" * (chains.thin > 1)
@@ -25,18 +25,18 @@ def chains_report(chains: Chains) -> Report:
     foot = [("Acceptance", f"{chains.acceptance:.3f}")]
     if chains.divergences is not None:
         foot.append(("Divergences", f"{chains.divergences.sum():,.0f}"))
-    return Report(title, head, _rows(chains), foot, chains.notes)
+    return Report(title, head, _rows(figures), foot, chains.notes)
 
 
-def _rows(chains: Chains) -> list[list[str]]:
+def _rows(figures: Figures) -> list[list[str]]:
     rows = [["Parameter", "Mean", "SD", "2.5%", "50%", "97.5%", "MCSE", "ESS", "Tail ESS", "R-hat"]]
-    quantiles, free = chains.quantiles([0.025, 0.5, 0.975]), set(chains.parameters.free.labels)
-    for j, label in enumerate(chains.parameters.layout.labels):
-        mean, sd = chains.mean[j], chains.sd[j]
-        if label not in free:
+    quantiles = figures.quantiles([0.025, 0.5, 0.975])
+    for j, label in enumerate(figures.chains.parameters.layout.labels):
+        mean, sd = figures.mean[j], figures.sd[j]
+        if j not in figures.rows:
             rows.append([label, f"{mean:.10g}", "fixed", *[""] * 7])
             continue
-        figures = [rounded(value, sd) for value in (mean, sd, *(q[j] for q in quantiles))]
-        sizes = f"{chains.ess[j]:,.0f}", f"{chains.ess_tail[j]:,.0f}"
-        rows.append([label, *figures, f"{chains.mcse[j]:.2g}", *sizes, f"{chains.rhat[j]:.3f}"])
+        values = [rounded(value, sd) for value in (mean, sd, *quantiles[:, j])]
+        sizes = f"{figures.ess[j]:,.0f}", f"{figures.ess_tail[j]:,.0f}"
+        rows.append([label, *values, f"{figures.mcse[j]:.2g}", *sizes, f"{figures.rhat[j]:.3f}"])
     return rows

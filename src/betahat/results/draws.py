@@ -14,8 +14,9 @@ from betahat.core.notes import Note
 from betahat.core.records import Report
 from betahat.core.values import Array, Values
 from betahat.inference.sampling import run
-from betahat.inference.sampling.chains import Chains, statistic
-from betahat.inference.sampling.functions import at_each_draw
+from betahat.inference.sampling.chains import Chains
+from betahat.inference.sampling.figures import Figures, mcse
+from betahat.inference.sampling.functions import at_each_draw, of_all
 from betahat.inference.sampling.options import Draw, Options
 
 if TYPE_CHECKING:
@@ -41,16 +42,16 @@ class Expectation(NamedTuple):
 class Draws:
     """Draws from some chains, and whether they can be trusted. Printing it gives its report."""
 
-    __slots__ = ("_chains",)
+    __slots__ = ("_chains", "_figures")
 
     def __init__(self, chains: Chains) -> None:
-        self._chains = chains
+        self._chains, self._figures = chains, Figures(chains)
 
     def __getitem__(self, name: str) -> Array:
         """Return a parameter's draws, read-only and shaped (chain, draw, ...)."""
         if name not in self.keys():
             raise KeyError(f"{name!r} is not one of the parameters {list(self)}")
-        return np.asarray(self._chains.of(name))
+        return self._figures.draws[name].view()
 
     def keys(self) -> tuple[str, ...]:
         """Return the names of the parameters, so that `dict(draws)` gives all the draws."""
@@ -65,34 +66,34 @@ class Draws:
     @property
     def mean(self) -> Values:
         """The mean of each parameter over all the chains."""
-        return self._values(self._chains.mean)
+        return self._values(self._figures.mean)
 
     @property
     def sd(self) -> Values:
         """The standard deviation of each parameter."""
-        return self._values(self._chains.sd)
+        return self._values(self._figures.sd)
 
     params, stderr = mean, sd
 
     @property
     def mcse(self) -> Values:
         """The Monte Carlo standard error of each mean."""
-        return self._values(self._chains.mcse)
+        return self._values(self._figures.mcse)
 
     @property
     def ess(self) -> Values:
         """The rank-normalised (bulk) effective sample size, of all the chains together."""
-        return self._values(self._chains.ess)
+        return self._values(self._figures.ess)
 
     @property
     def ess_tail(self) -> Values:
         """The lesser effective sample size of the 5% and the 95% quantile."""
-        return self._values(self._chains.ess_tail)
+        return self._values(self._figures.ess_tail)
 
     @property
     def rhat(self) -> Values:
         """Rank-normalised split R-hat, which is near 1 if the chains have mixed."""
-        return self._values(self._chains.rhat)
+        return self._values(self._figures.rhat)
 
     @property
     def acceptance(self) -> float:
@@ -135,7 +136,7 @@ class Draws:
         probabilities = np.asarray(q)
         if probabilities.dtype.kind not in "fi" or not np.all(abs(probabilities - 0.5) <= 0.5):
             raise InputError(f"q is {q!r}, but it must be from 0 to 1.")
-        found = list(map(self._values, self._chains.quantiles(probabilities.ravel())))
+        found = list(map(self._values, self._figures.quantiles(probabilities.ravel())))
         return found if probabilities.ndim else found[0]
 
     def confint(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
@@ -150,12 +151,13 @@ class Draws:
 
         `g` is an expression, or a function of some parameters by name or of the density's vector.
         """
-        return at_each_draw(self._chains, g)
+        function = of_all(g, self.keys(), self._chains.outline.as_vector)
+        return at_each_draw(function, self._figures.draws)
 
     def expect(self, g: Callable[..., Any] | str) -> Expectation:
         """Return the mean of `evaluate(g)`, with its Monte Carlo error."""
         values = np.moveaxis(self.evaluate(g), (0, 1), (-2, -1))
-        mean, error = values.mean(axis=(-2, -1)), statistic("mcse", values, method="mean")
+        mean, error = values.mean(axis=(-2, -1)), mcse(values)
         return Expectation(mean, error) if mean.ndim else Expectation(float(mean), float(error))
 
     def extend(
@@ -186,7 +188,7 @@ class Draws:
 
         chains, statistics = self._chains, dict[str, Any]()
         if chains.outline.has_density:
-            statistics["lp"] = chains.log_density.copy()
+            statistics["lp"] = self._figures.log_density.copy()
         if chains.divergences is not None:
             statistics["diverging"] = chains.divergences > 0
         groups = {"posterior": {name: self[name].copy() for name in self}}
@@ -196,7 +198,7 @@ class Draws:
         """Draw each chain's path and histogram ("trace"), "histogram" alone, or "pairs"."""
         from betahat.reports.chain_plots import plot_chains
 
-        return plot_chains(self._chains, kind, names)
+        return plot_chains(self._figures, kind, names)
 
     def summary(self) -> str:
         """Return the report as text."""
@@ -215,7 +217,7 @@ class Draws:
     def _report(self) -> Report:
         from betahat.reports.chains import chains_report
 
-        return chains_report(self._chains)
+        return chains_report(self._figures)
 
     def __reduce__(self) -> tuple[Any, ...]:
         task = self._chains.task

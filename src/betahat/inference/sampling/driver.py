@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import numba
+import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.values import Array

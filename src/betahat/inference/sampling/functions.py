@@ -1,8 +1,8 @@
-"""A user's function of the parameters, at every draw."""
+"""A function of the parameters, at every draw."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,42 +11,40 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.values import Array
-from betahat.inference.sampling.chains import Chains
 from betahat.models.calls import real_values
 from betahat.models.parameters import check_names
 from betahat.models.signature import signature_of
 
+OfAll = Callable[[dict[str, Any]], Any]
+
 _CHECKS = 16
 
 
-def at_each_draw(chains: Chains, g: Callable[..., Any] | str) -> Array:
-    """Return the values of g, shaped (chain, draw, ...).
+def at_each_draw(function: OfAll, draws: Mapping[str, Array]) -> Array:
+    """Return the function's values, shaped (chain, draw, ...) as the draws are.
 
     It is first given all the draws at once, along a last axis. That is much quicker, but only right
     for some functions, so the result is kept only if it matches that for single draws.
     """
-    function, total = _by_name(chains, g), chains.count * chains.length
-    draws = {}
-    for name in chains.parameters.layout.names:
-        values = chains.of(name)
-        draws[name] = np.moveaxis(values.reshape(total, *values.shape[2:]), 0, -1)
+    chains, length = next(iter(draws.values())).shape[:2]
+    total = chains * length
+    flat = {name: np.moveaxis(v.reshape(total, *v.shape[2:]), 0, -1) for name, v in draws.items()}
 
     def at(i: int) -> Array:
-        return real_values(function({name: v[..., i].copy()[()] for name, v in draws.items()}))
+        return real_values(function({name: v[..., i].copy()[()] for name, v in flat.items()}))
 
     chosen = np.linspace(0, total - 1, _CHECKS).astype(int)
     checks, found = np.stack([at(i) for i in chosen], axis=-1), None
     with suppress(Exception), np.errstate(all="ignore"):
-        whole = real_values(function({name: v.copy() for name, v in draws.items()}))
+        whole = real_values(function({name: v.copy() for name, v in flat.items()}))
         if whole.shape == (*checks.shape[:-1], total):
             found = whole if np.allclose(whole[..., chosen], checks, 1e-10, 0, True) else None
     found = np.array([at(i) for i in range(total)]) if found is None else np.moveaxis(found, -1, 0)
-    return found.reshape(chains.count, chains.length, *checks.shape[:-1])
+    return found.reshape(chains, length, *checks.shape[:-1])
 
 
-def _by_name(chains: Chains, g: Callable[..., Any] | str) -> Callable[[dict[str, Any]], Any]:
-    """Return g as a function of a dict of all the parameters."""
-    names = chains.parameters.layout.names
+def of_all(g: Callable[..., Any] | str, names: Sequence[str], as_vector: bool) -> OfAll:
+    """Return a user's function or expression as a function of a dict of all the parameters."""
     if isinstance(g, str):
         from betahat.formulas.parser import parse_expression
 
@@ -57,7 +55,7 @@ def _by_name(chains: Chains, g: Callable[..., Any] | str) -> Callable[[dict[str,
     wanted = [name for name in names if name in signature.names or signature.open]
     if set(signature.required) <= set(names) and wanted and not signature.starred:
         return lambda values: g(**{name: values[name] for name in wanted})
-    if chains.outline.as_vector and len(signature.required) <= 1:
+    if as_vector and len(signature.required) <= 1:
         return lambda values: g(np.array(list(values.values())))
     if signature.starred or (len(signature.required) == len(names) and not wanted):
         return lambda values: g(*values.values())

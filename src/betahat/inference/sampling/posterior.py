@@ -18,7 +18,7 @@ from betahat.inference.sampling.options import Options
 from betahat.inference.sampling.run import run
 from betahat.inference.sampling.task import new_task
 from betahat.models.calls import Call
-from betahat.models.parameters import Parameters
+from betahat.models.parameters import Grouped, Parameters
 from betahat.models.target import Target
 
 
@@ -88,7 +88,8 @@ def _parameters(
         starts[noise], bounds[noise] = level, (0, None)
         covariance = np.pad(covariance, (0, 1))
         covariance[-1, -1] = level**2 / (2 * estimate.dof)
-    return Parameters(Layout(starts), list(starts.values()), bounds, fitted.fixed), covariance
+    layout = Grouped(starts, (), getattr(fitted.layout, "levels", {}))
+    return Parameters(layout, list(starts.values()), bounds, fitted.fixed), covariance
 
 
 def _factor(target: Target, covariance: Array, scales: Array) -> Array:

@@ -32,7 +32,8 @@ class _Survey:
 
     def __init__(self, ensemble: Ensemble, levels: Array) -> None:
         self.states, self.factors = list(ensemble.states), list(ensemble.factors)
-        self.levels, self.masses = levels, levels + geometry.log_volumes(ensemble.factors)
+        self.levels = np.nan_to_num(levels)
+        self.masses = np.nan_to_num(levels + geometry.log_volumes(ensemble.factors))
 
     def add(self, other: _Survey) -> None:
         self.states, self.factors = self.states + other.states, self.factors + other.factors
@@ -109,7 +110,7 @@ def _reseat(survey: _Survey, count: int, confirmed: bool) -> list[int]:
     for chain in moving:
         seated.append(found[np.argmax(survey.distances(points[found], seated))])
         survey.move(chain, seated[-1])
-    rivals = np.flatnonzero(survey.masses > survey.masses.max() - 5)
+    rivals = np.flatnonzero(survey.masses >= survey.masses.max() - 5)
     distances = survey.distances(points[rivals], seated)
     if count > 1 and distances.max() > _FAR and not moving:
         survey.move(count - 1, rivals[np.argmax(distances)])

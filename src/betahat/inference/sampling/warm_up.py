@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,29 +70,33 @@ def adapt(driver: Driver, ensemble: Ensemble, lengths: list[int]) -> Array:
     for steps in lengths:
         record = _run_window(driver, ensemble, steps, 2 + size if task.use_nuts else 1)
         levels = record[size].mean(axis=1)
-        if task.use_nuts:
-            _reshape_for_nuts(ensemble, record)
-        else:
-            _reshape_for_metropolis(driver, ensemble, record, levels)
+        factors = ensemble.factors
+        # Where a density has no integral the draws overflow. It is for the verdict to say so.
+        with suppress(np.linalg.LinAlgError):
+            if task.use_nuts:
+                factors = _for_nuts(ensemble, record)
+            else:
+                factors = _for_metropolis(driver, ensemble, record, levels)
+        if (abs(factors) < 1e150).all():
+            ensemble.factors = np.ascontiguousarray(factors)
     return levels
 
 
-def _reshape_for_nuts(ensemble: Ensemble, record: Array) -> None:
+def _for_nuts(ensemble: Ensemble, record: Array) -> Array:
+    """Return the new factors, and set the steps to suit them."""
     size = ensemble.states[0].size
     rows = geometry.centred(record)
     factors = geometry.from_gradients(ensemble.factors, rows[:, :size], rows[:, size + 2 :])
-    ensemble.factors = np.ascontiguousarray(factors)
     for s, moved in zip(ensemble.states, rows[:, :size], strict=True):
         s.step = usual_step(size, True) if moved.any() else s.step
+    return factors
 
 
-def _reshape_for_metropolis(
-    driver: Driver, ensemble: Ensemble, record: Array, levels: Array
-) -> None:
+def _for_metropolis(driver: Driver, ensemble: Ensemble, record: Array, levels: Array) -> Array:
     states, stepped = ensemble.states, np.flatnonzero(driver.task.stepped)
     size, usual = len(stepped), usual_step(len(stepped), False)
     dense = record.shape[0] - 1 <= geometry.MAX_DENSE_METROPOLIS
-    factors = geometry.square(ensemble.factors) if dense else ensemble.factors
+    factors = np.array(geometry.square(ensemble.factors) if dense else ensemble.factors)
     block: Any = slice(None), stepped[:, None] if dense else [[0]], stepped
     guesses = factors[block] * np.array([s.step / usual for s in states])[:, None, None]
     # Chains at one level are taken to be in one place, and learn from each other.
@@ -101,12 +106,10 @@ def _reshape_for_metropolis(
         curved = _curvature(driver, record[:, best], stepped, guesses[best])
         guesses[pooling[best]] = guesses[pooling[best]] if curved is None else curved
     moves = np.array([s.accepted * 0.75 for s in states])
-    ensemble.factors = factors.copy()
-    ensemble.factors[block] = geometry.from_draws(
-        guesses, geometry.centred(record[stepped]), pooling, moves
-    )
+    factors[block] = geometry.from_draws(guesses, geometry.centred(record[stepped]), pooling, moves)
     for s in states:
         s.step = usual
+    return factors
 
 
 def _curvature(driver: Driver, record: Array, stepped: Any, guess: Array) -> Array | None:

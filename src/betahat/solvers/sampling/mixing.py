@@ -37,7 +37,7 @@ def _autocovariance(means: Array, lag: int) -> float:
     for chain in range(chains):
         for i in range(count - lag):
             products += means[chain, i] * means[chain, i + lag]
-    return products / (chains * count)
+    return float(products / (chains * count))
 
 
 @kernel
