@@ -55,7 +55,9 @@ def solve_by_groups(problem: CurveFit, jacobian: Any, settings: Settings) -> Fit
             f"(the limit is {_TOO_MANY:,}). Fit some of the groups to find the cause."
         )
     last = settings if len(point) <= _FEW and not groups else settings._replace(search=False)
-    return CurveFit.solve(varied(problem, point, data), jacobian, last)
+    fit = CurveFit.solve(varied(problem, point, data), jacobian, last)
+    fit._estimate.evaluations += run.evaluations if groups else 0
+    return fit
 
 
 def _scalar_fit(

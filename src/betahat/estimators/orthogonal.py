@@ -19,9 +19,10 @@ from betahat.inference.adjusted import AdjustedEstimate, adjusted
 from betahat.inference.estimate import Description, Estimate, Settled
 from betahat.inference.minimum import Run, Settings
 from betahat.models.calls import VectorCall, real_values
-from betahat.models.distances import Distances, Shifted
+from betahat.models.distances import Distances
 from betahat.models.observations import Observations
 from betahat.models.residuals import PythonModel, UserJacobianModel
+from betahat.models.shifted import Shifted
 from betahat.results.fit import Fit
 from betahat.solvers.weighting import Weighting
 
@@ -49,38 +50,44 @@ class _DistanceFit(Problem):
             return self._conclude(run, (python_note(obstacle),))
         model = UserJacobianModel(self.call, self.data, first, self._distances.jacobian)
         run = Run(model, settings)
-        return self._conclude(run, ()) if self._distances.confirm() else self.solve(None, settings)
+        return (
+            self._conclude(run, ())
+            if self._distances.confirm(run.state.x)
+            else self.solve(None, settings)
+        )
 
 
 def with_errors_in_x(
     problem: CurveFit, sigma_x: Any, loss: int, jacobian: Any, settings: Settings
 ) -> Estimate:
     """Go on from the ordinary fit. Without sigma, y gets the noise that x leaves unexplained."""
-    data, parameters = problem.data, problem.call.parameters
+    data, parameters, used = problem.data, problem.call.parameters, problem.data.used
     _check_options(problem, loss, jacobian)
     names = {column: name for name, column in getattr(problem.curve, "columns", {}).items()}
     first = reweighted(problem, loss, (), None, settings._replace(callback=None))
     start = parameters.select(first.params)
     shifted = Shifted(varied(problem, start, data).call, sigma_x, names, data.count)
-    if (bad := (~(shifted.sigma >= 0) | np.isinf(shifted.sigma)).any(axis=0) & data.used).any():
+    if (bad := (~(shifted.sigma >= 0) | np.isinf(shifted.sigma)).any(axis=0) & used).any():
         raise InputError(f"sigma_x is negative, infinite or missing at {problem.labels.rows(bad)}.")
-    relative = 1 / np.where(data.used, data.weighted_changes(np.ones(data.count))[0], 1) ** 2
+    relative = 1 / np.where(used, data.weighted_changes(np.ones(data.count))[0], 1) ** 2
     variance = 1.0 if data.absolute else max(first.noise_level() ** 2, 1e-200)
-    y = np.where(data.used, data.y, math.nan)
+    y = np.where(used, data.y, math.nan)
     distances = Distances(shifted, parameters, y, variance * relative)
     for _ in range(100):
         inner = _DistanceFit(problem, distances, start)
         last = reweighted(inner, loss, (), None, settings._replace(search=False))
         start = parameters.select(last.params)
-        with np.errstate(all="ignore"):
-            distances.project(start)
+        misses, from_x = (row[used] for row in distances.tangents(start))
         if data.absolute or not last.converged:
             break
-        previous, variance = variance, _variance(distances, relative, data.used, last.dof)
+        previous, variance = variance, _variance(misses**2, from_x, relative[used], last.dof)
         if abs(variance / previous - 1) < 1e-7:
             break
-        distances.variances[-1] = variance * relative
-    return _presented(last, problem, distances, shifted, math.sqrt(variance))
+        distances.set_y_variance(variance * relative)
+    last.backend = "python" if distances.obstacle else "compiled"
+    return _presented(
+        last, problem, shifted, variance * relative[used] + from_x, math.sqrt(variance)
+    )
 
 
 def _check_options(problem: CurveFit, loss: int, jacobian: Any) -> None:
@@ -93,11 +100,10 @@ def _check_options(problem: CurveFit, loss: int, jacobian: Any) -> None:
         raise InputError("With sigma_x, a robust loss or so few rows needs sigma as well.")
 
 
-def _variance(distances: Distances, relative: Array, used: Any, dof: int) -> float:
+def _variance(squares: Array, from_x: Array, relative: Array, dof: int) -> float:
     """Return the variance of y at which chi-square equals its degrees of freedom (Paule and Mandel,
     1982). Chi-square is convex in it, so Newton's method climbs to it from below.
     """
-    squares, from_x, relative = distances.misses[used] ** 2, distances.from_x[used], relative[used]
     variance = max(_LEAST_SHARE * float(np.mean(from_x / relative)), 1e-200)
     for _ in range(200):
         terms = squares / (total := variance * relative + from_x)
@@ -108,13 +114,12 @@ def _variance(distances: Distances, relative: Array, used: Any, dof: int) -> flo
 
 
 def _presented(
-    last: Estimate, problem: CurveFit, distances: Distances, shifted: Shifted, noise: float
+    last: Estimate, problem: CurveFit, shifted: Shifted, spread: Array, noise: float
 ) -> Estimate:
-    """Put the user's data back in place of the distances."""
+    """Put the user's data back in place of the distances. `spread` is each row's whole variance."""
     data: Observations = problem.data
     with np.errstate(all="ignore"):
         values = real_values(problem.call.plain(problem.call.parameters.select(last.params)))
-        spread = (distances.variances[-1] + distances.from_x)[data.used]
     notes, changes = last.notes, {}
     if not data.absolute and last.rss < 0.99 * last.dof:
         message = "sigma_x alone explains the scatter, so y was taken to have no error."
@@ -137,14 +142,12 @@ def _presented(
         )
 
     fitted = Settled(np.broadcast_to(values.ravel(), data.count).copy())
-    backend = "python" if distances.obstacle else "compiled"
     return adjusted(
         last,
         {},
         observations=data,
         fitted=fitted,
         describe=describe,
-        backend=backend,
         notes=notes,
         **changes,
     )

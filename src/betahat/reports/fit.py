@@ -36,7 +36,7 @@ def fit_report(estimate: Estimate, table: WaldTable) -> Report:
         method += f", {outcome} after {estimate.evaluations:,} evaluations ({estimate.backend})"
     ties = [f"{name} = {tie.text}" for name, tie in _ties(estimate).items()]
     head = [("Model", about.model), *([("Tied", listing(ties, 30))] if ties else [])]
-    head += [*about.details, ("Rows", rows), ("Method", method)]
+    head += [*about.details, ("Values" if about.responses else "Rows", rows), ("Method", method)]
     title = about.title if estimate.converged else f"{about.title}: {outcome}"
     return Report(title, head, _rows(estimate, table), _quality(estimate), estimate.notes)
 

@@ -12,6 +12,7 @@ from matplotlib import colormaps, pyplot
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from betahat.core.values import Array
 from betahat.inference.estimate import Estimate
@@ -20,7 +21,7 @@ from betahat.reports.series import Chart, Line, Points, Series, Wishes
 DATA, CURVE = "#1f5fa8", "#c8401e"
 #: Okabe and Ito's colours, which stay distinct for most kinds of colour blindness.
 _DISTINCT = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
-_DENSITY = LinearSegmentedColormap.from_list("density", ["#a9c6e8", DATA, "#0b2545"])
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#7fa9dc", DATA, "#0b2545"])
 #: With more points than the first they lose their error bars, and past the second they are shown
 #: by their density.
 _CROWDED, _DENSE = 300, 20_000
@@ -34,19 +35,20 @@ def plot_fit(
     series = list(chart.series())
     panels = [series] if ax else [list(own) for _, own in groupby(series, lambda s: s.response)]
     axes = [(ax, None)] if ax else _new_axes(len(panels), residuals=bool(series[0].line))
+    figure: Figure = axes[0][0].figure.figure  # the root, if `ax` is in a subfigure
     for own, (main, below) in zip(panels, axes, strict=False):
         if wishes.logx:
             main.set_xscale("log")
         _draw(main, below, own, wishes.level, "fit" if estimate.converged else "not converged")
-        responses = ", ".join(dict.fromkeys(s.response for s in own))
+        responses = ", ".join(dict.fromkeys(s.response for s in own)).replace("`", "")
         # Names come from the user's data, so a dollar sign in one must not start mathematics.
         main.set_ylabel(ylabel or responses, parse_math=bool(ylabel))
         (below or main).set_xlabel(xlabel or chart.x_label, parse_math=bool(xlabel))
         if below:
             below.set_ylabel(chart.residual_label)
-    figure: Figure = axes[0][0].figure.figure  # the root, if `ax` is in a subfigure
-    if not ax:
-        figure.align_ylabels()
+            figure.align_ylabels([main, below])
+    if series[0].line and len(panels[0]) <= len(_DISTINCT):
+        _legend(axes[0][0], crowded=sum(len(s.points.x) for s in panels[0]) > _DENSE)
     return figure
 
 
@@ -95,21 +97,28 @@ def _draw(main: Axes, below: Axes | None, series: list[Series], level: float, fi
                 label=label,
                 linewidth=1.5 if few else 0.6,
             )
-            _extras(main, line, CURVE if alone else colour, level, alone=alone)
+            _extras(
+                main,
+                line,
+                CURVE if alone else colour,
+                level,
+                alone=alone,
+                crowded=count > _CROWDED and few,
+            )
     if below:
         below.axhline(0, color=CURVE if alone else "0.3", linewidth=1, zorder=4)
-        below.set_ylim(np.array([-1, 1]) * max(map(abs, below.get_ylim())))
-    if series[0].line and few:
-        _legend(main, crowded=count > _DENSE)
+        below.set_ylim(np.array([-1.1, 1.1]) * max(map(abs, below.get_ylim())))
 
 
-def _extras(ax: Axes, line: Line, colour: Any, level: float, *, alone: bool) -> None:
+def _extras(ax: Axes, line: Line, colour: Any, level: float, *, alone: bool, crowded: bool) -> None:
     for kind, (low, high) in line.bands.items():
         label = f"{100 * level:g}% {kind}" if alone else None
         alpha = 0.3 if kind == "confidence" else 0.12
         ax.fill_between(line.x, low, high, color=colour, alpha=alpha, linewidth=0, label=label)
+        if crowded:  # the points hide the shading
+            ax.plot(line.x, np.transpose([low, high]), color=colour, linewidth=0.6, zorder=4)
     for (name, values), own in zip(line.parts.items(), cycle(_DISTINCT[2:] + _DISTINCT[:2])):
-        label = textwrap.shorten(name, 40, placeholder=" ...") if alone else None
+        label = textwrap.shorten(name.replace("`", ""), 40, placeholder=" ...") if alone else None
         ax.plot(line.x, values, "--", color=own if alone else colour, linewidth=1, label=label)
 
 
@@ -118,10 +127,15 @@ def _legend(ax: Axes, *, crowded: bool) -> None:
     _, labels = ax.get_legend_handles_labels()
     if crowded or len(labels) > 8 or (len(labels) > 4 and max(map(len, labels)) > 16):
         place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
-        columns = 3 if max(map(len, labels)) < 30 else 2
+        columns = int(
+            np.clip(12 * ax.bbox.width / ax.figure.dpi // (max(map(len, labels)) * 0.85 + 5), 1, 4)
+        )
         legend = ax.legend(frameon=False, fontsize="small", ncols=columns, **place)
     else:
         legend = ax.legend(frameon=False)
+    for handle in legend.legend_handles:
+        if isinstance(handle, Line2D):
+            handle.set_markersize(4)
     for text in legend.get_texts():
         text.set_parse_math(False)
 

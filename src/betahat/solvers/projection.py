@@ -3,57 +3,115 @@
 The squared distance is (f(x + d) - y)^2 / var_y + sum d^2 / var_x (Boggs, Byrd and Schnabel, 1987).
 Each row takes Gauss-Newton steps in its own d, lengthened or shortened by the secant through the
 last two (Barzilai and Borwein, 1988), and halved if they do not help.
+
+The arrays that pass between these kernels have these rows:
+    data        x for each uncertain predictor, then its variance for each, y, and y's variance
+    trial       x + d for each uncertain predictor, where the model reads it
+    model       derivatives in the parameters, slopes in those predictors, and the values
+    state       d, the move tried from it, its Gauss-Newton step (each for every predictor), and
+                the squared distance at d
+    out         derivatives of the distance, the distance, how far the tangent passes from y, and
+                the variance that x adds to that
+`model` and `state` hold only the block of `count` rows that begins at `first`.
 """
 
 from __future__ import annotations
 
 import math
 
-from betahat.core.values import Array
-from betahat.solvers.jit import kernel
+import numpy as np
 
-#: A step of fewer standard deviations of x than this is the last.
-_FINAL = 1e-10
+from betahat.core.values import Array
+from betahat.solvers.jit import allocating_kernel, call, kernel
+
+MAX_ROUNDS = 200
+#: A move of fewer standard deviations of x than this is not worth making.
+_FINAL = 1e-9
 
 
 @kernel
-def improve(
-    x: Array, y: Array, variances: Array, model: Array, state: Array, least: Array, trial: Array
-) -> bool:
-    """Judge the trial points and move them on. Returns whether all have arrived.
+def begin(data: Array, trial: Array, state: Array, first: int, count: int) -> None:
+    """Start at the observed x, so that the result owes nothing to earlier calls."""
+    for j in range(len(state)):
+        for i in range(count):
+            state[j, i] = math.inf if j == len(state) - 1 else 0.0
+    for j in range(len(trial)):
+        for i in range(first, first + count):
+            trial[j, i] = data[j, i]
 
-    Args:
-        x, trial: a row for each predictor.
-        variances: those of the predictors, and in a last row those of y.
-        model: the slopes in each predictor at the trial points, and in a last row the values.
-        state: the best shifts so far, the moves tried from them, and their Gauss-Newton steps.
-        least: the squared distances at the best shifts. Set it to infinity to begin.
-    """
-    count, arrived = len(x), True
-    shifts, moves, steps = state[0], state[1], state[2]
-    for i in range(len(y)):
-        miss = model[count, i] - y[i]
-        cost, spread = miss**2 / variances[count, i], variances[count, i]
-        for j in range(count):
-            shift = shifts[j, i] + moves[j, i]
-            cost += shift**2 / variances[j, i] if shift else 0.0
-            miss -= model[j, i] * shift
-            spread += model[j, i] ** 2 * variances[j, i] if variances[j, i] else 0.0
-        factor = 0.5
-        better = cost <= least[i] * (1 + 1e-9) + 1e-18 and spread < math.inf
+
+@kernel
+def improve(data: Array, trial: Array, model: Array, state: Array, first: int, count: int) -> bool:
+    """Judge the trial points and move them on. Returns whether all have arrived."""
+    m, arrived = len(trial), True
+    x, variances, y, y_variance = data[:m], data[m : 2 * m], data[2 * m], data[2 * m + 1]
+    shifts, moves, steps, least = state[:m], state[m : 2 * m], state[2 * m : 3 * m], state[3 * m]
+    slopes, values = model[len(model) - m - 1 :], model[len(model) - 1]
+    for i in range(count):
+        row = first + i
+        miss, spread = values[i] - y[row], y_variance[row]
+        cost = miss**2 / spread
+        for j in range(m):
+            if variances[j, row]:
+                shift = shifts[j, i] + moves[j, i]
+                cost += shift**2 / variances[j, row]
+                miss -= slopes[j, i] * shift
+                spread += slopes[j, i] ** 2 * variances[j, row]
+        factor, better = 0.5, cost <= least[i] * (1 + 1e-9) + 1e-18 and spread < math.inf
         if better:
             least[i], moved, bend = cost, 0.0, 0.0
-            for j in range(count):
-                shifts[j, i] += moves[j, i]
-                if variances[j, i]:
-                    step = -variances[j, i] * model[j, i] * miss / spread - shifts[j, i]
-                    moved += moves[j, i] ** 2 / variances[j, i]
-                    bend += moves[j, i] * (steps[j, i] - step) / variances[j, i]
+            for j in range(m):
+                if variances[j, row]:
+                    shifts[j, i] += moves[j, i]
+                    step = -variances[j, row] * slopes[j, i] * miss / spread - shifts[j, i]
+                    scaled = moves[j, i] / variances[j, row] if m > 1 else moves[j, i]
+                    moved, bend = moved + scaled * moves[j, i], bend + scaled * (steps[j, i] - step)
                     steps[j, i] = step
             factor = min(moved / bend, 10.0) if bend > 0 else 1.0
-        for j in range(count):
-            moves[j, i] = factor * (steps[j, i] if better else moves[j, i])
-            trial[j, i] = x[j, i] + shifts[j, i] + moves[j, i]
-            allowed = _FINAL * math.sqrt(variances[j, i]) + 1e-15 * abs(x[j, i])
-            arrived &= not abs(moves[j, i]) > allowed
+        for j in range(m):
+            move = moves[j, i] = factor * (steps[j, i] if better else moves[j, i])
+            trial[j, row] = x[j, row] + shifts[j, i] + move
+            arrived &= not move**2 > _FINAL**2 * variances[j, row] + 1e-30 * x[j, row] ** 2
     return arrived
+
+
+@kernel
+def finish(data: Array, model: Array, state: Array, first: int, count: int, out: Array) -> None:
+    """Fill in `out`. The nearest point adds nothing to the derivatives, as it is a minimum."""
+    m, size = len(state) // 3, len(out) - 3
+    for i in range(count):
+        row = first + i
+        miss, from_x = model[len(model) - 1, i] - data[2 * m, row], 0.0
+        for j in range(m):
+            if data[m + j, row]:
+                slope = model[len(model) - 1 - m + j, i]
+                miss, from_x = miss - slope * state[j, i], from_x + slope**2 * data[m + j, row]
+        root = 1 / math.sqrt(data[2 * m + 1, row] + from_x)
+        for j in range(len(model) - 1 - m):
+            out[j, row] = model[j, i] * root
+        out[size, row] = math.copysign(math.sqrt(state[3 * m, i]), miss)
+        out[size + 1, row], out[size + 2, row] = miss, from_x
+
+
+@allocating_kernel
+def project(
+    code: tuple[int, int, bytes, int, int], free: Array, data: Array, trial: Array, out: Array
+) -> None:
+    """Do it all for a model in machine code: `prepare`, `rows`, inputs, scratch size and stride.
+
+    `prepare` must not read `trial`.
+    """
+    prepare, rows, inputs, cells, stride = code
+    point, scratch = np.zeros(len(free) + len(trial)), np.empty(cells)
+    model, state = np.empty((len(point) + 1, stride)), np.empty((3 * len(trial) + 1, stride))
+    for j in range(len(free)):
+        point[j] = free[j]
+    call(prepare, (inputs, point, scratch))
+    for first in range(0, data.shape[1], stride):
+        count = min(stride, data.shape[1] - first)
+        begin(data, trial, state, first, count)
+        for _ in range(MAX_ROUNDS):
+            call(rows, (inputs, point, scratch, first, count, model, stride))
+            if improve(data, trial, model, state, first, count):
+                break
+        finish(data, model, state, first, count, out)
