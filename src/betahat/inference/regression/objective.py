@@ -13,6 +13,7 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.inference.regression.outcome import Outcome
+from betahat.models.families import GAUSSIAN
 from betahat.models.parameters import Parameters
 from betahat.solvers.glm.firth import Penalised
 from betahat.solvers.glm.fitting import solve
@@ -51,6 +52,11 @@ class Deviance:
         rest, others, idle = self._without(j)
         if idle:
             return 0.0, point
+        if best.separation and best.separation.null[j].any():
+            # The way out to infinity is a better start than a line through far-flung points.
+            direction = best.separation.direction
+            distance = max((point[j] - best.coefficients[j]) / direction[j], 0)
+            point[others] = (best.coefficients + distance * direction)[others]
         offset = model.x[:, j] * point[j] + (model.offset if model.offset.size else 0)
         found = solve(rest._replace(offset=offset), point[others])
         point[others] = found.coefficients
@@ -88,17 +94,18 @@ class Deviance:
             yield values * math.nan if found.failure else values
 
     def log_likelihood(self, arguments: Sequence[Any], noise: Any) -> Any:
-        """Return log L but for a constant.
-
-        With an unknown dispersion this is the extended quasi-likelihood (Nelder and Pregibon,
-        1987), which is exact for the Gaussian and inverse Gaussian families.
-        """
+        """Return log L but for a constant. The dispersion is the square of `noise`."""
         model, used = self._outcome.model, self._outcome.model.used()
+        family, weights = model.family, model.problem().prior()[used]
         eta: Any = model.offset[used] if model.offset.size else 0.0
         for column, coefficient in zip(model.x.T, arguments, strict=True):
             eta = eta + column[used] * coefficient
+        if family.known_dispersion or family is GAUSSIAN:
+            deviances = weights * family.deviance_at(model.y[used], eta, model.link)
+            rows = -deviances / (2 * noise**2) - np.log(noise)
+        elif family.log_density and family.theta is None:
+            rows = family.log_density(model.y[used], model.link.inverse(eta), noise**2 / weights)
+        else:
+            raise InputError(f"The family {family.name}, with its free dispersion, has no likelihood.")
         low, high = sorted(model.problem().law.etas)
-        rows = model.family.deviance_at(model.y[used], eta, model.link)
-        rows = np.where((eta > low) & (eta < high), rows, math.inf)
-        deviance = np.sum(rows * model.weights[used] if model.weights.size else rows)
-        return -deviance / (2 * noise**2) - int(used.sum()) * np.log(noise)
+        return np.sum(np.where((eta > low) & (eta < high), rows, -math.inf))
