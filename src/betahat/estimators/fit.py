@@ -127,9 +127,7 @@ class CurveFit(Problem):
             for_each_response(option, role, self.responses, rows)
             for option, role in ((sigma, "sigma"), (weights, "weights"))
         )
-        self.labels = Labels(
-            " or ".join(self.responses), "", lambda cell: row(cell // width), "values"
-        )
+        self.labels = Labels(" or ".join(self.responses), "", lambda cell: row(cell // width))
         self.data = observe(columns, sigma, weights, needed, self.labels)
 
     def description(self, model: str, details: tuple[tuple[str, str], ...] = ()) -> Description:

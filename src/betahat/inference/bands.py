@@ -29,7 +29,7 @@ def predict(
         return _curve(estimate).predict(new, estimate.params)
     values, errors = with_errors(estimate, new)
     if interval == "prediction":
-        errors = np.hypot(errors, _scatter(estimate, new, np.shape(values), sigma, weights))
+        errors = np.hypot(errors, scatter_of_new(estimate, new, np.shape(values), sigma, weights))
     reach = quantile(estimate, level) * errors
     return values, values - reach, values + reach
 
@@ -73,7 +73,9 @@ def _fitted_predictors(estimate: Estimate) -> Any:
     return dict(estimate.describe().predictors) if own is None else own
 
 
-def _scatter(estimate: Estimate, new: Any, shape: tuple[int, ...], sigma: Any, weights: Any) -> Any:
+def scatter_of_new(
+    estimate: Estimate, new: Any, shape: tuple[int, ...], sigma: Any, weights: Any
+) -> Any:
     """Return the standard deviation of each new observation about the curve."""
     data, about = estimate.observations, estimate.describe()
     if sigma is not None and weights is not None:
@@ -99,7 +101,7 @@ def _scatter(estimate: Estimate, new: Any, shape: tuple[int, ...], sigma: Any, w
     option = "sigma" if data.absolute else "weights"
     if about.scatter and about.scatter in _names(new):
         options = {"sigma": None, "weights": None, option: about.scatter}
-        return _scatter(estimate, new, shape, **options)
+        return scatter_of_new(estimate, new, shape, **options)
     if (
         not about.groups
         and len(about.predictors) == 1

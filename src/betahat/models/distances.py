@@ -15,8 +15,6 @@ from betahat.models.shifted import Shifted
 from betahat.solvers import projection
 from betahat.solvers.scans import address
 
-_ACROSS_ROWS = "operations across the rows of x"
-
 
 class Distances:
     """Signed distances from the rows to the curve, as a function of all the parameters.
@@ -33,7 +31,7 @@ class Distances:
         self._out = np.empty((len(parameters.start) + 3, len(y)))
         self._compiled = self._compile()
         self.obstacle = self._compiled if isinstance(self._compiled, str) else None
-        if self.obstacle:
+        if self.obstacle or not shifted.by_rows:
             self._check_rows()
 
     def _compile(self) -> Compiled | str:
@@ -42,8 +40,6 @@ class Distances:
         compiled = compile_call(shifted)
         if isinstance(compiled, str):
             return compiled
-        if not shifted.by_rows:
-            return _ACROSS_ROWS
         for column, row in zip(compiled.columns, shifted.at_x, strict=False):  # they come first
             old, new = (struct.pack("Q", address(array)) for array in (column, row))
             compiled.inputs = compiled.inputs.replace(old, new, 1)
@@ -90,7 +86,8 @@ class Distances:
         self._key, count = b"", data.shape[1]
         if isinstance(code, Compiled):
             entry = code.routine.prepare, code.routine.rows, code.inputs, code.cells
-            projection.project((*entry, code.stride(count)), free, data, trial, self._out)
+            stride = code.stride(count, whole=not self._shifted.by_rows)
+            projection.project((*entry, stride), free, data, trial, self._out)
         else:
             projection.begin(data, trial, state := np.empty((3 * len(trial) + 1, count)), 0, count)
             for _ in range(projection.MAX_ROUNDS):

@@ -185,7 +185,8 @@ def _leave_out(found: Observations, gaps: dict[str, Mask], labels: Labels) -> No
     if found.y.size and not np.isnan(found.y[missing]).all():
         found.y = np.where(missing, np.nan, found.y)
     causes = "; ".join(f"{name} is missing at {labels.rows(mask)}" for name, mask in gaps.items())
-    message = f"{missing.sum():,} of {found.count:,} rows were left out: {causes}."
+    things = "values" if math.prod(found.shape[1:]) > 1 else "rows"
+    message = f"{missing.sum():,} of {found.count:,} {things} were left out: {causes}."
     found.notes += (Note("missing_data", tuple(gaps), message),)
 
 

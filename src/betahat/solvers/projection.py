@@ -99,18 +99,19 @@ def project(
 ) -> None:
     """Do it all for a model in machine code: `prepare`, `rows`, inputs, scratch size and stride.
 
-    `prepare` must not read `trial`.
+    If `prepare` reads `trial`, the stride must take in every row.
     """
     prepare, rows, inputs, cells, stride = code
     point, scratch = np.zeros(len(free) + len(trial)), np.empty(cells)
     model, state = np.empty((len(point) + 1, stride)), np.empty((3 * len(trial) + 1, stride))
     for j in range(len(free)):
         point[j] = free[j]
-    call(prepare, (inputs, point, scratch))
     for first in range(0, data.shape[1], stride):
         count = min(stride, data.shape[1] - first)
         begin(data, trial, state, first, count)
-        for _ in range(MAX_ROUNDS):
+        for turn in range(MAX_ROUNDS):
+            if count == data.shape[1] or not (first or turn):
+                call(prepare, (inputs, point, scratch))
             call(rows, (inputs, point, scratch, first, count, model, stride))
             if improve(data, trial, model, state, first, count):
                 break

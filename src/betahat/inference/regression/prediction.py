@@ -12,7 +12,7 @@ from betahat.core.notes import Note, warn
 from betahat.core.values import Array
 from betahat.data.table import as_table
 from betahat.formulas.design import broadcast
-from betahat.inference.bands import _scatter as scatter_of_new
+from betahat.inference.bands import scatter_of_new
 from betahat.inference.regression.estimate import RegressionEstimate
 from betahat.inference.regression.outcome import lengths, moved_by
 from betahat.inference.wald import quantile
