@@ -28,9 +28,12 @@ def uncertainty(optimum: Optimum) -> tuple[Covariance, tuple[Note, ...]]:
     unknown |= optimum.on_bound() & survey.kinked
     if survey.kinked and not (idle | unknown).all():
         hessian, tolerance = secant_hessian(run, ~(idle | unknown)), 1e-4
-    for suspects in (optimum.on_bound(), ~idle):
-        if not _is_convex(hessian, ~(idle | unknown), max(1e-6, tolerance)):
-            unknown |= suspects
+    if not _is_convex(hessian, ~(idle | unknown), tolerance):
+        unknown |= optimum.on_bound()
+    notes: tuple[Note, ...] = ()
+    if not _is_convex(hessian, ~(idle | unknown), tolerance):
+        message = "The likelihood does not clearly fall in every direction, so there are no errors."
+        unknown[:], notes = True, (Note("no_errors", (), message, True),)
     kept = ~(idle | unknown)
     norms = np.sqrt(np.where(kept, hessian.diagonal(), 1))
     curvatures, axes = np.linalg.eigh(hessian * np.outer(kept, kept) / norms / norms[:, None])
@@ -39,7 +42,7 @@ def uncertainty(optimum: Optimum) -> tuple[Covariance, tuple[Note, ...]]:
     found.matrix[unknown & ~idle, unknown & ~idle] = math.nan
     found = found._replace(rank=found.rank + int((~kept & ~survey.idle).sum()))
     if not (names := optimum.named(found.tangled)):
-        return found, ()
+        return found, notes
     message = (
         f"{listing(names)} cannot be told apart: the likelihood depends only on a combination of "
         "them, so their errors are infinite. Fix one, or write the model with fewer."
@@ -52,4 +55,6 @@ def _is_convex(hessian: Array, kept: Mask, tolerance: float) -> bool:
     if not (np.isfinite(block).all() and (block.diagonal() > 0).all()):
         return False
     norms = np.sqrt(block.diagonal())
-    return bool(np.linalg.eigvalsh(block / norms / norms[:, None]).min(initial=0) > -tolerance)
+    return bool(
+        np.linalg.eigvalsh(block / norms / norms[:, None]).min(initial=0) > -max(tolerance, 1e-6)
+    )

@@ -13,7 +13,7 @@ from betahat.inference.covariance import Mask
 from betahat.inference.likelihood.axes import sharpen
 from betahat.inference.likelihood.optimum import Optimum
 from betahat.inference.likelihood.runs import DEFAULTS, Run, Settings
-from betahat.inference.likelihood.starts import Search
+from betahat.inference.likelihood.starts import Search, unstarted
 from betahat.models.calls import real_values
 from betahat.models.costs import CompiledCost, Cost, compile_cost
 from betahat.models.likelihood import LogLikelihood
@@ -75,7 +75,8 @@ class Maximum:
 
     def _search(self, first: Optimum | None) -> None:
         parameters = self._model.parameters
-        starts, passed_over = self._promising_starts(everything=first is not None)
+        with np.errstate(all="ignore"):
+            starts, passed_over = self._promising_starts(everything=first is not None)
         found = _best([self._climb(start) for start in starts], self._model.unit)
         if found is None or first is None:
             self.optimum = found or first or self._climb(parameters.start)
@@ -90,15 +91,13 @@ class Maximum:
         """Return points from which to climb, and whether a higher one had to be passed over."""
         model, cost = self._sample()
         parameters, unit = model.parameters, model.unit
-        unknown = np.zeros(len(parameters.start), bool)
-        for name in parameters.free.names if everything else parameters.unstarted:
-            unknown[parameters.free.places[name]] = True
+        unknown = unstarted(parameters) | everything
         columns = [values.ravel() for _, values in arrays_in(model.data)]
         if not columns and isinstance(cost, CompiledCost):
             columns = cost.compiled.columns
         search = Search(cost, parameters, unit, unknown, columns[:20], model.rows)
         margin = unit * (1 if model is self._model else _SAMPLING_MARGIN)
-        points = [_positive(cost, point, unknown, parameters) for point in search.finalists(margin)]
+        points = [_tidied(cost, point, unknown, parameters) for point in search.finalists(margin)]
         optima = [Optimum(Run(cost, parameters, unit), point) for point in points]
         if cost is not self._cost:
             self.evaluations += cost.evaluations
@@ -144,13 +143,23 @@ def _best(optima: list[Optimum], unit: float) -> Optimum | None:
     return best
 
 
-def _positive(cost: Cost, point: Array, unknown: Mask, parameters: Parameters) -> Array:
-    """Make positive each parameter whose sign is immaterial, such as a width that is squared."""
-    point, value = point.copy(), cost.value(point)
-    for j in np.flatnonzero(unknown & (point < 0) & (-point < parameters.limits()[1])):
-        point[j] *= -1
-        if not math.isclose(cost.value(point), value, rel_tol=1e-12):
-            point[j] *= -1
+def _tidied(cost: Cost, point: Array, unknown: Mask, parameters: Parameters) -> Array:
+    """Take whole turns off a phase, and the sign off a width that is only ever squared."""
+    value, (lower, upper) = cost.value(point), parameters.limits()
+    for j in np.flatnonzero(unknown):
+        for tidy in (lambda x: math.remainder(x, math.tau), abs):
+            other = point.copy()
+            other[j] = tidy(point[j])
+            # A phase that is large enough has also lost its digits.
+            allowed = 1e-12 * abs(value) + min(1e-11 * abs(point[j] - other[j]), 1) * (
+                tidy is not abs
+            )
+            if (
+                other[j] != point[j]
+                and lower[j] < other[j] < upper[j]
+                and abs(cost.value(other) - value) <= allowed
+            ):
+                point = other
     return point
 
 

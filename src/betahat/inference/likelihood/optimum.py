@@ -118,7 +118,10 @@ class Optimum:
             ended = f"did not converge in {self.run.max_steps:,} steps, and ended"
             return self._unsettled(ended, "Try a better start or more max_steps.")
         if survey.better is not None or survey.unproven or s.end == End.BAD_START:
-            advice = f"The {words.subject} may have kinks or jumps there, or be undefined nearby."
+            advice = (
+                f"The {words.subject} may have kinks or jumps there, which are best smoothed, or "
+                "be undefined nearby, which is best stated as bounds."
+            )
             return self._unsettled("stalled", advice)
         return None
 

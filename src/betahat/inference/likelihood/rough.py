@@ -9,8 +9,8 @@ import numpy as np
 from betahat.core.values import Array
 from betahat.inference.likelihood.runs import Run
 
-#: A simplex is of little use with more parameters than this.
-MAX_SIMPLEX = 20
+#: A simplex can be relied on alone with so few parameters, and is of some use with so many.
+SURE_SIMPLEX, MAX_SIMPLEX = 6, 20
 
 
 def polished(run: Run, start: Array, sizes: Array) -> tuple[Array, float]:

@@ -1,7 +1,7 @@
 """Starting values for a likelihood that has none, or whose own led nowhere.
 
 Nothing is assumed of the model. A parameter is likely to be a value of the data, a spread, a rate,
-a slope, a count or a pure number, so values of each kind are drawn from the data. Each start is
+a slope, a count or the like, so values of each kind are drawn from the data. Each start is
 improved one parameter at a time, and then by a short descent. Some starts are fresh, and others
 redraw a part of the best so far, which is how a missing peak is found.
 """
@@ -25,7 +25,7 @@ _POOL_SIZE = 2048
 #: A search ends early once this many fresh starts, and most of all, have led to the best point.
 _AGREEMENT = 6
 #: A gain in log L that is small enough to be a fluke.
-_DOUBT = 5
+_DOUBT = 10
 
 
 class Budget(NamedTuple):
@@ -40,10 +40,17 @@ _COMPILED, _PYTHON = Budget(60, 40, 80), Budget(12, 20, 40)
 
 
 class Candidate(NamedTuple):
-    """Where a short descent ended, and whether that is a minimum with curvature all round."""
+    """Where a short descent ended.
+
+    Attributes:
+        regular: whether that is a minimum with curvature all round.
+        oddness: breaks ties, by the distance from any start that the user gave, and then by the
+            digits and signs that it takes to write. An aliased frequency takes more.
+    """
 
     cost: float
     regular: bool
+    oddness: tuple[float, float]
     point: Array
 
 
@@ -60,12 +67,15 @@ def plausible_values(columns: Sequence[Array], rows: int, rng: np.random.Generat
         return 10 ** rng.uniform(low, high, count)
 
     signs = rng.choice([-1, 1], count)
+    frequency = rng.uniform(size=count) * min(rows, 300) / spread
     kinds = {
         "a value": (4, values),
         "beyond the values": (1, values + 3 * spread * rng.normal(size=count)),
         "a width": (3, spread * factors(-1.7, 0.5)),
         "a rate": (2, factors(-1, 1.7) / spread),
         "a rate from zero": (0.5, signs * factors(-1, 0.5) / np.where(values, abs(values), 1)),
+        "a frequency": (1.5, frequency),
+        "a period": (0.7, math.tau / frequency),
         "a slope": (1.5, signs * other / spread * factors(-1, 0.5)),
         "a logarithm": (0.7, np.log(np.where(signs > 0, abs(values) + spread / 10, spread))),
         "a count": (0.7, rows * factors(-1.5, 0.1)),
@@ -74,6 +84,14 @@ def plausible_values(columns: Sequence[Array], rows: int, rng: np.random.Generat
     }
     shares, draws = map(np.array, zip(*kinds.values(), strict=True))
     return draws[rng.choice(len(kinds), count, p=shares / shares.sum()), np.arange(count)]
+
+
+def unstarted(parameters: Parameters) -> Mask:
+    """Return which elements of the free parameters the user gave no start for."""
+    mask = np.zeros(len(parameters.start), bool)
+    for name in parameters.unstarted:
+        mask[parameters.free.places[name]] = True
+    return mask
 
 
 class Search:
@@ -90,11 +108,11 @@ class Search:
     ) -> None:
         self._cost, self._parameters, self._unit = cost, parameters, unit
         self._open, self._budget = np.flatnonzero(open), _COMPILED if cost.quick else _PYTHON
+        self._given = ~unstarted(parameters)
         self._rng = np.random.default_rng(0)
         self._found: list[Candidate] = []
         self._fresh: list[float] = []
-        with np.errstate(all="ignore"):
-            pool = plausible_values(columns, rows, self._rng)
+        pool = plausible_values(columns, rows, self._rng)
         limits = parameters.limits()
         self._pools = {j: self._within(pool, *limits[:, j]) for j in self._open.tolist()}
 
@@ -139,7 +157,23 @@ class Search:
         run.tolerance = 1e-6 * self._unit
         s = run.descend(start)
         cost = s.cost if s.end != End.BAD_START and math.isfinite(s.cost) else math.inf
-        return Candidate(cost, s.end == End.MINIMUM and not s.shift, s.x)
+        regular, x = s.end == End.MINIMUM and not s.shift, s.x
+        if not regular and cost < math.inf:
+            self._restrain_fractions(x)
+        given, ours = self._parameters.start[self._given], x[self._given]
+        distance = np.sum(abs(ours - given) / (abs(ours) + abs(given) + 1e-300))
+        digits = np.log1p(abs(x) * s.scales).sum() + (x < 0).sum()
+        return Candidate(cost, regular, (float(f"{distance:.3g}"), round(digits, 1)), x)
+
+    def _restrain_fractions(self, point: Array) -> None:
+        """A parameter in which the cost falls for ever is a share that was left without bounds."""
+        points = np.tile(point, (len(self._open), 2, 1))
+        points[np.arange(len(self._open)), :, self._open] *= (1e20, 1e40)
+        near, far = self._cost.values(points.reshape(-1, len(point))).reshape(-1, 2).T
+        for j in self._open[(far < near - self._unit) & (near < math.inf)].tolist():
+            low, high = self._parameters.limits()[:, j]
+            if low <= 0 and high >= 1:
+                self._pools[j] = self._rng.uniform(size=_POOL_SIZE // 8)
 
     def _attempt(self, number: int) -> None:
         given, order = self._parameters.start, self._rng.permutation(self._open)
@@ -160,7 +194,7 @@ class Search:
         return sum(abs(cost - candidate.cost) < 0.05 * self._unit for cost in self._fresh)
 
     def _credible(self) -> list[Candidate]:
-        """Return the candidates, the best first. Of those that tie, that is the earliest.
+        """Return the candidates, the best first. Of equals, the simplest and then the earliest.
 
         One that lies far below every regular minimum may be on its way down a spike, or out to
         where the model is no longer a density. It counts only if several starts have reached it.
@@ -172,8 +206,9 @@ class Search:
         credible = [c for c in finite if c.cost > floor or self._hits(c) > 1]
         spiky = len(credible) < len(finite)
 
-        def rank(c: Candidate) -> float:
-            return round((c.cost + margin * (spiky and self._hits(c) < 2)) / self._unit, 2)
+        def rank(c: Candidate) -> tuple[float, ...]:
+            handicap = margin * (spiky and self._hits(c) < 3)
+            return round((c.cost + handicap) / self._unit, 2), *c.oddness
 
         return sorted(credible, key=rank)
 

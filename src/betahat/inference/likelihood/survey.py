@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.inference.likelihood.rough import MAX_SIMPLEX, polished
+from betahat.inference.likelihood.rough import MAX_SIMPLEX, SURE_SIMPLEX, polished
 from betahat.inference.likelihood.runs import Run
 from betahat.solvers.minimize.valley import End
 
@@ -70,7 +70,9 @@ class Survey:
             self._find_spike()
         if self.collapsing.any() or s.end == End.OUT_OF_STEPS:
             return
+        self._find_idle()
         soft = self._soft_directions()
+        flat = soft or [self.idle * 1.0] * bool(self.idle.any())
         self._follow_rays(soft)
         if self.heading.any():
             return
@@ -78,21 +80,37 @@ class Survey:
         rough = s.blur > ROUGH or (s.end == End.STALLED and not near)
         if rough:
             self._polish()
-            self.unproven = s.size > MAX_SIMPLEX and not (s.unit and near)
         elif self.better is None and not near:
             self.better = s.x.copy()
-        elif self.better is None and soft:
-            self._nudge(soft[0])
+        elif self.better is None and flat:
+            self._nudge(flat)
         if self.better is None:
             self._inspect(rough)
+            # BFGS follows a kink only on exact gradients, and never follows a wall.
+            most = MAX_SIMPLEX if self._run.cost.exact and not self.edge.any() else SURE_SIMPLEX
+            self.unproven = rough and s.size > most and not (s.unit and near)
 
     def _offer(self, point: Array, cost: float) -> None:
         if cost < self._lowest:
             self.better, self._lowest = point, cost
 
+    def _find_idle(self) -> None:
+        """Derivatives that should vanish may be rounding errors, so slight ones are tested."""
+        s = self._state
+        if not self._hessian.size:
+            return
+        self.idle = (s.gradient == 0) & ~self._hessian.any(axis=0)
+        slight = (s.scales * np.maximum(self._sizes, 1) < 1e-6 * s.unit) & ~self.idle
+        for j in np.flatnonzero(slight)[:_MAX_RAYS]:
+            points = np.tile(s.x, (2, 1))
+            points[:, j] = np.clip(
+                s.x[j] + np.array([0.3, -0.3]) * max(self._sizes[j], 1), s.lower[j], s.upper[j]
+            )
+            self.idle[j] = abs(self._run.cost.values(points) - s.cost).max() <= 1e3 * s.resolution
+
     def _soft_directions(self) -> list[Array]:
         """Return those in which the cost does not clearly curve upwards."""
-        s, free = self._state, np.flatnonzero(self._state.held == 0)
+        s, free = self._state, np.flatnonzero((self._state.held == 0) & ~self.idle)
         if not self._hessian.size:  # so any may be
             return list(np.random.default_rng(0).normal(size=(4, s.size)) * self._reach)
         scaled = self._hessian / s.scales / s.scales[:, None]
@@ -104,8 +122,7 @@ class Survey:
         s = self._state
         moving = abs(s.newton) > 1e-6 * self._sizes
         if self._hessian.size:
-            self.idle = (s.gradient == 0) & ~self._hessian.any(axis=0)
-            moving |= self._hessian.diagonal() <= 0
+            moving |= self.idle | (self._hessian.diagonal() <= 0)
         for j in np.flatnonzero(moving & (s.held == 0))[:_MAX_RAYS]:
             rises = self._follow(np.arange(s.size) == j)
             if (
@@ -150,20 +167,25 @@ class Survey:
             came and clear and ahead.max() <= self._level and behind.max() > 100 * self._level
         )
 
-    def _nudge(self, direction: Array) -> None:
+    def _nudge(self, soft: list[Array]) -> None:
         """Go down again from nearby, as the way down from a flat point may be curved."""
-        s = self._state
-        step = direction / np.max(abs(direction) / self._reach) / 1000
-        found = self._run.aside().descend(np.clip(s.x + step, s.lower, s.upper))
-        if found.end != End.BAD_START and found.cost < s.cost - self._level:
-            self._offer(found.x, found.cost)
+        s, rng = self._state, np.random.default_rng(0)
+        units = np.array([way / np.max(abs(way) / self._reach) for way in soft])
+        for share in (1e-3, 0.1)[: 2 if self._hessian.size else 1]:
+            mixed = rng.normal(size=len(units)) @ units
+            step = share * mixed / np.max(abs(mixed) / self._reach)
+            found = self._run.aside().descend(np.clip(s.x + step, s.lower, s.upper))
+            if found.end != End.BAD_START and found.cost < s.cost - self._level:
+                self._offer(found.x, found.cost)
+                return
 
     def _polish(self) -> None:
         """Go on without smoothness. If that gets nowhere, this is the minimum."""
         s, sizes = self._state, np.maximum(self._sizes, 1e-3 * self._reach)
         point, cost = polished(self._run, s.x if self.better is None else self.better, sizes)
         self.better = None
-        if cost < s.cost - self._slight and (abs(point - s.x) > 1e-8 * sizes).any():
+        gain = s.cost - cost - 1e-10 * abs(cost)
+        if gain > self._slight and (abs(point - s.x) > 1e-8 * sizes).any():
             self.better = point
         elif cost < s.cost:
             s.x[:], s.cost = point, cost
@@ -171,10 +193,11 @@ class Survey:
     def _inspect(self, rough: bool) -> None:
         """Tell a kink from the edge of the domain, and both from a spike with no bottom."""
         s = self._state
-        if s.held.any():  # close enough counted as on the bound
-            point = np.where(s.held, np.where(s.gradient > 0, s.lower, s.upper), s.x)
-            if (point != s.x).any() and self._run.cost.value(point) <= s.cost + self._slight:
-                s.x[:] = point
+        bound = np.where(s.gradient > 0, s.lower, s.upper)
+        close = (s.held > 0) | (abs(s.x - bound) < 1e-12 * s.peak)
+        point = np.where(close, bound, s.x)  # a bound with an infinite slope is never quite reached
+        if (point != s.x).any() and (cost := self._run.cost.value(point)) <= s.cost + self._slight:
+            s.x[:], s.cost = point, cost
         if rough and s.size <= _MAX_PROBED:
             self.edge[:] = np.isinf(self._rises(1e-8)).any(axis=0)
             self.kinked |= not self.edge.any()
