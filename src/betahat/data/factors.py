@@ -51,6 +51,16 @@ class Factor(NamedTuple):
         """Return for each row its level's entry in `values`, or NaN."""
         return np.asarray(np.append(np.asarray(values, float), np.nan)[self.codes])
 
+    def lookalikes(self) -> tuple[str, str] | None:
+        """Return two levels that are probably one, typed in two ways. "Aa" and "aa" are not."""
+        seen: dict[str, str] = {}
+        for level in self.levels:
+            bare = " ".join(unicodedata.normalize("NFKC", level).split()).removesuffix(".")
+            key = bare.casefold() if len(bare) > 2 else bare
+            if seen.setdefault(key, level) != level:
+                return seen[key], level
+        return None
+
     def numeric_levels(self) -> NDArray[np.bool_]:
         """Say which levels look like numbers, however they are punctuated."""
         return np.array([bool(_LIKE_A_NUMBER.fullmatch(level)) for level in self.levels], bool)
@@ -86,6 +96,7 @@ def of_truths(values: Array) -> Factor:
 
 def of_labels(codes: Codes, labels: Sequence[str], missing: Collection[str] = ("",)) -> Factor:
     """Return the labels at some positions, with the levels in alphabetical order."""
+    labels = [unicodedata.normalize("NFC", text) for text in labels]  # two encodings of one accent
     levels = sorted({text for text in labels if text not in missing}, key=_collation)
     return Factor(codes, tuple(labels)).with_levels(levels)
 

@@ -57,7 +57,8 @@ class Table:
     def variable(self, name: str) -> Array | Factor:
         """Return text, categories and truth values as a factor, and other columns as `numbers`.
 
-        Text that is mostly numbers is refused: one slip would give each number a coefficient.
+        Text that is mostly numbers is refused, since one slip would give each number a
+        coefficient. So is text with two spellings of one category.
         """
         return self._read(name, self._unless_mistyped)
 
@@ -71,10 +72,16 @@ class Table:
         declared = hasattr(getattr(cells, "dtype", None), "categories")
         if not isinstance(values, Factor) or declared:
             return values
+        advice = "If the column holds categories, put its name in factor()."
+        if pair := values.lookalikes():
+            raise ColumnError(
+                f"{pair[0]!r} and {pair[1]!r} would be two categories. Spell them alike or, if "
+                "they do differ, put the column's name in factor().",
+                int(np.argmax(values.codes == values.levels.index(pair[1]))),
+            )
         numeric = values.numeric_levels()
         if not numeric.any() or 2 * (counts := values.counts()) @ numeric <= counts.sum():
             return values
-        advice = "If the column holds categories, put its name in factor()."
         if numeric.all() and all(map(str.isdecimal, values.levels)):
             return values  # labels such as "1" and "2"
         try:

@@ -7,7 +7,7 @@ from typing import Any
 from betahat.estimators.regression import regress
 from betahat.models.families import Family, family_named
 from betahat.models.links import Link, link_named
-from betahat.models.tabulation import Options
+from betahat.models.regression_rows import Options
 from betahat.results.regression import Regression
 
 

@@ -18,7 +18,8 @@ from betahat.inference.regression.sandwich import chosen_kind, sandwich
 from betahat.models.families import POISSON, negative_binomial
 from betahat.models.laws import law_for
 from betahat.models.regression import Model
-from betahat.models.tabulation import Options, Tabulated, of_formula, of_matrix
+from betahat.models.regression_rows import Options
+from betahat.models.tabulation import Tabulated, of_formula, of_matrix
 from betahat.results.regression import Regression
 from betahat.solvers.glm.firth import Penalised
 from betahat.solvers.glm.fitting import solve
@@ -112,7 +113,7 @@ def _covariance(root: Array, errors: Array) -> Array:
 
 def _explanation(given: Tabulated, optimum: Optimum) -> str:
     model, problem = given.model, given.model.problem()
-    far = (abs(problem.eta(optimum.coefficients)) * problem.law.unit > 30) & model.used()
+    far = (abs(problem.eta(optimum.coefficients)) * problem.law.unit > 20) & model.used()
     where = f" The mean runs to its limit at {given.labels.rows(far)}." if far.any() else ""
     return (
         f"No maximum was found for the {model.family.name} family with the {model.link.name} link: "

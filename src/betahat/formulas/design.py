@@ -6,6 +6,7 @@ The rules are those of Chambers and Hastie, *Statistical Models in S* (1992), se
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -88,6 +89,8 @@ class Coding(NamedTuple):
     def apply(self, new: Any) -> tuple[Array, Array | None]:
         """Return the matrix and the offset for new data, with NaN in rows that lack a value."""
         terms = parse_terms(self.formula, tuple(self.columns))
+        if len(terms.predictors) == 1 and _is_one_column(new):
+            new = {terms.predictors[0]: new}
         table = as_table(broadcast(new), (*names_in(self.formula), *self.columns))
         frame = Frame(terms, Scope(table, self.memory))
         for i, value in frame.values.items():
@@ -106,6 +109,11 @@ class Coding(NamedTuple):
             f"{label}: polynomial in {' < '.join(levels)}" if ordered else f"{label} = {levels[0]}"
             for label, (levels, ordered) in self.levels.items()
         ]
+
+
+def _is_one_column(new: Any) -> bool:
+    named = hasattr(new, "columns") or getattr(getattr(new, "dtype", None), "names", None)
+    return not (named or isinstance(new, Mapping | str | os.PathLike))
 
 
 def broadcast(new: Any) -> Any:

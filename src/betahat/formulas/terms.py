@@ -7,12 +7,19 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from betahat.core.errors import InputError
+from betahat.core.notes import Note
 from betahat.formulas.binding import as_written, column_for
 from betahat.formulas.grammar import as_r_prints, read_sides
 from betahat.formulas.tree import Call, Chain, Name, Node, Prefix, Side, children, error_at
 from betahat.formulas.variables import Variable
 
 MAX_TERMS = 5000
+_UNSUPPORTED = {
+    **dict.fromkeys(("bs", "ns", "rcs", "s", "te", "lo"), "Use poly(), or add columns of a basis."),
+    "cbind": 'Join columns with "+".',
+    "interaction": "Write a:b.",
+    "Error": "Fit the strata as factors, or allow for them in the errors with cluster=.",
+}
 
 #: The positions of the variables that are multiplied together, in increasing order.
 Term = tuple[int, ...]
@@ -25,6 +32,7 @@ class Terms(NamedTuple):
         variables: the names and calls on the right side, in order of appearance.
         terms: main effects first, then interactions of two variables, and so on.
         offsets: the positions of the variables that are added with no coefficient.
+        predictors: the columns that the right side names.
     """
 
     response: Variable
@@ -32,6 +40,8 @@ class Terms(NamedTuple):
     terms: tuple[Term, ...]
     offsets: tuple[int, ...]
     intercept: bool
+    predictors: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     def label(self, term: Term) -> str:
         return ":".join(self.variables[i].label for i in term)
@@ -58,9 +68,9 @@ def parse_terms(formula: str, columns: tuple[str, ...]) -> Terms:
         if len(term) == 1 and variables[term[0]].label == left.text:
             raise InputError(f"The response {left.text} is on both sides of the formula.")
     kept = tuple(term for term in terms if term[0] not in offsets)
-    return Terms(
-        Variable(left.text, left.tree, formula), variables, kept, offsets, expander.intercept
-    )
+    named = dict.fromkeys(column_for(name, columns) for name in _names(right.tree))
+    response, predictors = Variable(left.text, left.tree, formula), tuple(filter(None, named))
+    return Terms(response, variables, kept, offsets, expander.intercept, predictors, expander.notes)
 
 
 @lru_cache(maxsize=256)
@@ -89,12 +99,16 @@ class _Expander:
         self._places: dict[str, int] = {}
         self.variables: list[Variable] = []
         self.intercept = True
+        self.notes: tuple[Note, ...] = ()
 
     def expand(self, node: Node) -> list[Term]:
         match node:
             case Name(".", position, False):
                 names = [(as_written(c), Name(c, position, quoted=True)) for c in self._others]
                 return [self._variable(label, name) for label, name in names]
+            case Call(Name(name, position, _), _, _) if name in _UNSUPPORTED:
+                problem = f"{name}() is not supported as a term. {_UNSUPPORTED[name]}"
+                raise error_at(self._source, position, problem)
             case Name(_, position, _) | Call(Name(_, position, _), _, _):
                 return [self._variable(as_r_prints(self._source[position:]), node)]
             case 0.0 | 1.0:
@@ -140,6 +154,11 @@ class _Expander:
                 'In the terms of a model, "^" crosses terms with themselves, and takes a whole '
                 "number, as in (a + b + c)^2. For a power of a column, write I(x^0.5)."
             )
+        if len(base) == len(base[0] if base else ()) == 1 < exponent:
+            label = self.variables[base[0][0]].label
+            power = f"{label}^{exponent:g}"
+            message = f"As in R, the term {power} is just {label}. For the power, write I({power})."
+            self.notes += (Note("not_a_power", (label,), message, True),)
         terms = base
         for _ in range(min(int(exponent), len(base)) - 1):
             terms = _interactions(base, terms)

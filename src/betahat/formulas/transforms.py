@@ -30,6 +30,8 @@ def as_numbers(value: Value) -> Any:
         raise UnsuitableError(f"the categories {listing(map(repr, value.levels))} are not numbers.")
     if isinstance(value, str | list):
         raise UnsuitableError(f"{value!r} is not a number.")
+    if np.ndim(value) > 1:
+        raise UnsuitableError("poly() and cbind() make several columns, so they must stand alone.")
     return value if isinstance(value, np.ndarray) else np.float64(value)
 
 
@@ -231,6 +233,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "is.na": lambda x: of_truths(missing(x if isinstance(x, Factor) else _vector(x)) * 1.0),
     "as.numeric": _as_numeric,
     "as.integer": lambda x: np.trunc(_as_numeric(x)),
+    "round": lambda x, digits=0.0: np.round(as_numbers(x), int(_number(digits))),
     "poly": learn_polynomials,
     "scale": _learn_scale,
 }

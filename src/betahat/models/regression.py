@@ -11,7 +11,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.values import Array, Layout
-from betahat.formulas.design import Coding
+from betahat.formulas.design import INTERCEPT, Coding
 from betahat.models.families import Family, family_named, negative_binomial
 from betahat.models.laws import law_for
 from betahat.models.linear_rows import as_variables, by_name, with_width
@@ -81,10 +81,15 @@ class Model:
     def used(self) -> Mask:
         return self.weights > 0 if self.weights.size else np.ones(len(self.y), bool)
 
+    def terms(self) -> list[tuple[str, int]]:
+        """Return the label and the number of columns of each term, the intercept included."""
+        own, size = list(self.wording.terms), self.layout.size
+        return [(name, 1) for name in self.layout.names[: size - sum(n for _, n in own)]] + own
+
     def constant_columns(self) -> list[int]:
         """Return the columns that serve as an intercept."""
         if self.coding:
-            return [0] * (self.layout.size > sum(width for _, width in self.wording.terms))
+            return [0] * (self.layout.names[:1] == (INTERCEPT,))
         rows = np.flatnonzero(self.used())
         head = self.x[rows[:100]]
         likely = np.flatnonzero((head == head[0]).all(axis=0) & (head[0] != 0)).tolist()

@@ -54,6 +54,15 @@ def numeric_response(
     return response[:, 0] / np.where(trials == 0, 1, trials), trials, ""
 
 
+def merged_levels(response: Value, rows: Any, labels: Labels, event: str) -> tuple[Note, ...]:
+    """Warn of a response with more than two categories, since it is easily a slip."""
+    if not isinstance(response, Factor) or len(response.present(rows)) <= 2:
+        return ()
+    name = labels.response
+    message = f"{name} has more than two categories. As in R, the event is that {event}."
+    return (Note("merged_levels", (name,), message, True),)
+
+
 def _successes(response: Factor, family: Family, rows: Any, name: str) -> tuple[Array, str]:
     """As in R, the first level is failure and every other is success."""
     if response.levels == LOGICAL:

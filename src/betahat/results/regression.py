@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from betahat.core.errors import InputError
+from betahat.core.notes import listing
 from betahat.core.records import Report
 from betahat.core.values import Array, Values
 from betahat.inference.regression.estimate import RegressionEstimate
@@ -14,6 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
+
+    from betahat.results.draws import Draws
 
 
 class Regression(Fit):
@@ -130,6 +135,24 @@ class Regression(Fit):
 
         terms, columns = sequential(self._estimate, test)
         return DataFrame(columns, terms)
+
+    def components(self, new: Any = None) -> dict[str, Any]:
+        """Return what each term adds to the linear predictor, at the fitted rows or at new data."""
+        from betahat.inference.regression.prediction import components
+
+        return components(self._estimate, new)
+
+    def sample(self, prior: Mapping[str, Any] | None = None, **options: Any) -> Draws:
+        """Draw from the posterior, as for any fit. A separated coefficient must have a prior."""
+        flat = [
+            k for k, value in self.params.items() if math.isinf(value) and k not in (prior or ())
+        ]
+        if flat:
+            raise InputError(
+                f"The data are separated, so there is no posterior without a prior for "
+                f'{listing(flat)}, such as prior={{{flat[0]!r}: "normal(0, 2.5)"}}.'
+            )
+        return super().sample(prior, **options)
 
     def plot(self, ax: Axes | None = None, logx: bool = False) -> Figure:  # type: ignore[override]
         """Draw four diagnostic panels, or in `ax` only the residuals against the predictions."""

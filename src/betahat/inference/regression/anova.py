@@ -21,7 +21,7 @@ def sequential(estimate: RegressionEstimate, test: str | None) -> tuple[list[str
     by_f = _uses_f(estimate, test)
     model.check()
     first = int(model.constant_columns()[:1] == [0])
-    terms = model.wording.terms if model.coding else [(n, 1) for n in model.layout.names[first:]]
+    terms = model.terms()[first:]
     problem, ends = model.problem(), list(accumulate((n for _, n in terms), initial=first))
     fits = [*(deviance_of(problem, slice(end)) for end in ends[:-1]), (estimate.rss, estimate.rank)]
     deviances, ranks = np.array(fits).T

@@ -53,7 +53,8 @@ class RegressionEstimate(Estimate):
         return math.inf if normal or self.known_noise else self.dof
 
     def origin(self) -> Array:
-        return self.outcome.origin()
+        assert self.objective
+        return self.objective.parameters.start.copy()
 
     def unit_root(self) -> Array:
         return np.where(np.isfinite(self.unit_errors), self.root.T, 0)

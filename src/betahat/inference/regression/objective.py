@@ -35,7 +35,9 @@ class Deviance:
 
     @cached_property
     def parameters(self) -> Parameters:
-        return Parameters(self._outcome.model.layout, self._outcome.origin())
+        layout, aliased = self._outcome.model.layout, self._outcome.optimum.dependencies
+        fixed = {layout.names[k]: 0.0 for k in aliased}
+        return Parameters(layout, self._outcome.origin(), None, fixed)
 
     @cached_property
     def _penalised(self) -> tuple[Penalised, float]:
@@ -44,6 +46,11 @@ class Deviance:
         return penalised, penalised.at(eta).cost
 
     def rise(self, j: int, point: Array) -> tuple[float, Array]:
+        parameters = self.parameters
+        rise, point = self._rise(int(parameters.free_places[j]), parameters.expand(point))
+        return rise, parameters.select(point)
+
+    def _rise(self, j: int, point: Array) -> tuple[float, Array]:
         model, best = self._outcome.model, self._outcome.optimum
         if self._outcome.firth:
             penalised, least = self._penalised
@@ -61,9 +68,10 @@ class Deviance:
         found = solve(rest._replace(offset=offset), point[others])
         point[others] = found.coefficients
         rise = found.deviance - best.deviance
-        # A profile needs only the deviance, which may settle where the coefficients do not.
+        # A profile needs only the deviance, which may settle where the coefficients do not. Any
+        # point bounds it, so one that is very low will do too.
         settled = found.failure in ("", FAILURES[Stop.DRIFTING])
-        return rise if settled or rise < 1e-9 * self._outcome.dispersion() else math.nan, point
+        return rise if settled or rise < 0.01 * self._outcome.dispersion() else math.nan, point
 
     def _without(self, j: int) -> tuple[Problem, Any, bool]:
         """Return the problem of the other columns, their places, and whether column j is idle.
@@ -89,8 +97,7 @@ class Deviance:
             weights = problem.prior() * generator.multinomial(used.sum(), used / used.sum())
             drawn = problem._replace(weights=weights)
             found = Penalised(drawn).solve() if outcome.firth else solve(drawn)
-            values = replace(outcome, optimum=found).params()
-            values[list(outcome.optimum.dependencies)] = 0
+            values = self.parameters.select(replace(outcome, optimum=found).params())
             yield values * math.nan if found.failure else values
 
     def log_likelihood(self, arguments: Sequence[Any], noise: Any) -> Any:
@@ -106,6 +113,8 @@ class Deviance:
         elif family.log_density and family.theta is None:
             rows = family.log_density(model.y[used], model.link.inverse(eta), noise**2 / weights)
         else:
-            raise InputError(f"The family {family.name}, with its free dispersion, has no likelihood.")
+            raise InputError(
+                f"The family {family.name}, with its free dispersion, has no likelihood."
+            )
         low, high = sorted(model.problem().law.etas)
         return np.sum(np.where((eta > low) & (eta < high), rows, -math.inf))

@@ -103,6 +103,19 @@ def predict_at(estimate: RegressionEstimate, new: Any, offset: Any) -> Predictio
     return Prediction(estimate, x, eta)
 
 
+def components(estimate: RegressionEstimate, new: Any) -> dict[str, Array]:
+    """Return the parts of the linear predictor, by the labels of the terms."""
+    found, model = predict_at(estimate, new, None), estimate.outcome.model
+    params, terms = np.nan_to_num(estimate.params, posinf=math.inf, neginf=-math.inf), model.terms()
+    parts, first = {}, 0
+    for label, width in terms:
+        x, own = found.x[:, first : first + width], params[first : first + width]
+        with np.errstate(invalid="ignore"):
+            parts[label], first = np.where(x == 0, 0, x * own).sum(axis=1), first + width
+        parts[label][np.isnan(found.eta)] = math.nan
+    return parts
+
+
 def _arbitrary(estimate: RegressionEstimate, x: Array) -> Any:
     """Say which rows' predictions depend on which of the aliased columns were left out."""
     found = np.zeros(len(x), bool)
