@@ -44,8 +44,10 @@ class Survey:
         self._reach = np.where(s.peak, s.peak, 1)
         self._sizes = np.where(s.x, abs(s.x), self._reach)
         # Changes of the cost: one that is next to nothing, and the least worth going on for.
-        self._level = 1e-3 * s.unit + 1e3 * s.resolution
-        self._slight = 1e-9 * s.unit + 30 * s.resolution
+        # A sum over many rows has lost more than the last digit that the solver allows for.
+        summing = abs(s.cost) * (1e-11 if s.unit else 1e-13)
+        self._level = 1e-3 * s.unit + 1e3 * s.resolution + summing
+        self._slight = 1e-7 * s.unit + 30 * s.resolution + summing
         self.better: Array | None = None
         self._lowest = s.cost - self._slight
         self.heading = np.zeros(s.size)
