@@ -174,6 +174,8 @@ def objective_of(estimate: Estimate, method: str = "rise") -> Objective:
     if not estimate.converged:
         raise InputError("This fit did not converge, so it has no optimum to set out from.")
     estimate.fitted()  # which checks that the data are unchanged
+    if hasattr(estimate.objective, "check"):
+        estimate.objective.check()
     return estimate.objective
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.compiler.tracer import lift
+from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.inference.estimate import Estimate, Spread
 from betahat.models.calls import Call, real_values
@@ -139,6 +140,20 @@ class SumOfSquares:
     def values(self, point: Array) -> Array:
         """Return the model's value for each row."""
         return self.runnable().values(point)
+
+    def check(self) -> None:
+        """Refuse to go on if a function in Python no longer gives what it gave."""
+        if self.in_python():
+            with np.errstate(all="ignore"):
+                values = real_values(self.call.plain(self.best)).ravel()
+            residuals = self.observations.weighted(np.broadcast_to(values, self.observations.count))
+            if not math.isclose(
+                np.sum(residuals**2), self.cost, rel_tol=1e-2, abs_tol=1e-20 * np.nansum(values**2)
+            ):
+                raise InputError(
+                    "The model's function no longer gives the values that were fitted: something "
+                    "that it uses has changed. Fit again."
+                )
 
     def in_python(self) -> bool:
         return isinstance(self.runnable(), PythonModel)

@@ -10,7 +10,7 @@ from betahat.core.values import Array
 from betahat.models.calls import CurveCall, real_values
 from betahat.models.parameters import Parameters
 from betahat.models.signature import by_position, signature_of
-from betahat.models.snapshot import predictors
+from betahat.models.snapshot import predictors, spare
 
 
 class FunctionCurve:
@@ -38,14 +38,17 @@ class FunctionCurve:
         """Return the terms that the function adds up, each named by the parameters in it."""
         from betahat.models.summands import function_terms
 
-        call, names = self.call_at(new, params), self._parameters.layout.names
-        arguments = self._parameters.arguments(self._parameters.select(params))
-        return function_terms(
-            partial(call.function, call.x),
-            dict(zip(names, arguments, strict=True)),
-            call.plain(self._parameters.select(params)),
+        call, point = self.call_at(new, params), self._parameters.select(params)
+        arguments = zip(
+            self._parameters.layout.names, self._parameters.arguments(point), strict=True
         )
+        # Arithmetic with a Series would forget what its other operand remembers.
+        x = call.x.to_numpy(copy=True) if hasattr(call.x, "to_frame") else spare(call.x)
+        return function_terms(partial(call.function, x), dict(arguments), call.plain(point))
+
+    def new_at(self, x: Array, group: int) -> Any:
+        """Return values of the only predictor in the form that it had: as a Series, if it was."""
+        return type(self.x)(x) if hasattr(self.x, "iloc") else x
 
     def along(self, x: Array, params: Array) -> Any:
-        """Return the function's values at x, which is passed as a Series if the original was."""
-        return self.predict(type(self.x)(x) if hasattr(self.x, "iloc") else x, params)
+        return self.predict(self.new_at(x, 0), params)
