@@ -97,6 +97,23 @@ def test_a_proposal_on_whole_numbers_keeps_every_chain_on_them():
     assert_moments(draws["k"], 4, 4)
 
 
+def test_a_parameter_that_starts_as_an_integer_may_be_an_index():
+    centres = np.array([-1.0, 0.0, 1.0])
+    conditionals = {
+        "x": lambda rng, k: rng.normal(centres[k]),
+        "k": lambda rng, x: rng.choice(3, p=special.softmax(-((x - centres) ** 2) / 2)),
+    }
+    options = {"bounds": {"k": (0, 2)}, "draws": 500, "burn_in": 10, "seed": 6}
+    draws = bh.sample(None, {"x": 0, "k": 1}, conditionals=conditionals, **options)
+    assert_moments(draws["x"], 0, 5 / 3)
+
+
+def _by_assignment(rng, current):
+    candidate = current.copy()
+    candidate["x"] += rng.normal(size=current.shape)[0]
+    return candidate
+
+
 def _in_place(rng, current):
     current += rng.normal(size=1)
     return current
@@ -109,6 +126,7 @@ def _in_place(rng, current):
         ([1.0], lambda x: gamma(x[0]), lambda rng, x: [x[0] + rng.normal()]),
         ([1.0], gamma, _in_place),
         ({"x": 1.0}, gamma, _in_place),
+        ({"x": 1.0}, gamma, _by_assignment),
         ({"x": 1.0}, gamma, lambda rng, point: rng.normal(point, 1)),
         ({"x": 1.0}, gamma, lambda rng, point: {k: rng.normal(v) for k, v in point.items()}),
         ({"x": [1.0]}, gamma, lambda rng, point: {"x": rng.normal(point["x"])}),

@@ -146,6 +146,14 @@ def test_a_parameter_called_sigma_is_not_taken_for_the_noise():
     assert list(draws) == ["a", "sigma", "noise_sigma"]
 
 
+@pytest.mark.filterwarnings("ignore:.*twice")
+def test_an_aliased_coefficient_stays_at_zero():
+    draws = bh.lm("y ~ x + twice", {"x": X, "twice": 2 * X, "y": Y}).sample(seed=7)
+    line = stats.linregress(X, Y)
+    assert not draws["twice"].any()
+    assert_moments(draws["x"], line.slope, line.stderr**2 * 10 / 8)
+
+
 def test_counts_have_a_gamma_posterior():
     counts = {"y": np.array([2.0, 0, 3, 1])}
     assert_moments(bh.mle("y ~ poisson(mu)", counts).sample(seed=8)["mu"], 7 / 4, 7 / 16)

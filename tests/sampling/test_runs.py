@@ -159,7 +159,7 @@ def test_an_error_in_the_density_says_where_it_was_called():
         (LOGISTIC, {"draws": 10**12}, "too many to hold: the limit is"),
         (LOGISTIC, {"burn_in": -1}, "burn_in is -1"),
         (LOGISTIC, {"thin": None}, "thin is None"),
-        (LOGISTIC, {"chains": 10**6}, "the limit is 10,000"),
+        (LOGISTIC, {"chains": 10**6}, "the limit is 4,096"),
         (LOGISTIC, {"seed": -1}, "seed is -1"),
         (LOGISTIC, {"method": "hmc"}, "nuts, metropolis and gibbs"),
         (LOGISTIC, {"method": "nuts", "step": 1}, "cannot take step"),

@@ -196,6 +196,13 @@ def test_the_default_method_suits_the_density(density, bounds, method):
     assert_moments(draws["x"], 1.5, 0.75)
 
 
+@pytest.mark.parametrize("method", ["nuts", "metropolis"])
+@pytest.mark.parametrize("bounds", [None, {"x": (0, None)}])
+def test_a_start_far_from_the_mass_is_left_behind(method, bounds):
+    draws = bh.sample("-(x - 1e5)^2 / 2", {"x": 1}, bounds=bounds, method=method, seed=11)
+    assert_moments(draws["x"], 1e5, 1)
+
+
 def test_nuts_starts_where_there_is_no_gradient():
     draws = bh.sample(lambda x: -np.sqrt(x @ x), {"x": np.zeros(2)}, seed=11)
     assert_moments(draws["x"], 0, 3)

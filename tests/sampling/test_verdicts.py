@@ -50,6 +50,10 @@ def test_a_mode_that_no_chain_has_found_is_not_overlooked(seed):
     untrusted("disagree about x", hidden, {"x": 0}, bounds={"x": (-10, 10)}, seed=seed)
 
 
+def test_a_distant_mode_is_found_without_bounds():
+    untrusted("disagree about x", two_modes, {"x": 5, "y": 0}, seed=1)
+
+
 def test_a_best_mode_that_was_found_only_once_is_not_trusted():
     def needle(x):  # which the first chain alone finds, so there may be better ones
         return np.logaddexp(-((x / 1e-6) ** 2) / 2 + 60, -((x - 5) ** 2) / 2)

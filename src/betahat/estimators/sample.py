@@ -71,6 +71,8 @@ def sample(
     options = Options(
         draws, burn_in, thin, chains, seed, target_acceptance, threads, progress, callback
     )
+    if hasattr(start, "keys") and all(isinstance(name, str) for name in start.keys()):  # noqa: SIM118
+        start = dict(start)  # which a Series may stand for
     if isinstance(log_density, str):
         from betahat.models.expression_density import expression_density
 

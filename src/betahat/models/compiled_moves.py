@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -58,13 +59,19 @@ class _Traced:
 
         return self.outputs(tape, supply)
 
-    def plain(self, point: Array) -> Any:
-        """Return the outputs for given variates."""
+    def gives(self, point: Array, outputs: Array) -> bool:
+        """Say whether the move itself gives these outputs, for the variates in `point`."""
 
         def supply(request: Request, shape: Shape) -> Any:
             return point[request.slot : request.slot + request.number].reshape(shape).copy()[()]
 
-        return self.outputs(point, supply)
+        real = np.ravel(tentatively(lambda u: self.outputs(u, supply), point)).astype(float)
+        if len(real) < self.move.count:  # it raised an error, which the user should see
+            return False
+        ours, sizes = outputs[: len(real)], abs(real)
+        sizes[: self.move.count] += self.move.magnitude(point)
+        close = abs(ours - real) <= 1e-7 * sizes
+        return bool(np.where(np.isfinite(real), close, ~np.isfinite(ours)).all())
 
 
 class CompiledMoves:
@@ -88,11 +95,10 @@ class CompiledMoves:
         if not isinstance(routine, Routine):
             return routine
         columns = [column.flatten() for column in tape.columns]
-        inputs = np.frombuffer(
-            routine.pack(*tape.sizes, *map(address, columns), *tape.numbers)
-        ).copy()
+        packed = routine.pack(*tape.sizes, *map(address, columns), *tape.numbers)
+        inputs = np.frombuffer(bytearray(packed))
         first = len(self._requests)
-        self._requests += sorted(traced.requests.table.values(), key=lambda r: r.slot)
+        self._requests += traced.requests.table.values()
         code = routine.prepare, routine.rows, address(inputs), result.size
         self._routines.append((*code, first, len(self._requests), move.place, move.count))
         self._owned.append((routine, columns, inputs))
@@ -111,24 +117,19 @@ class CompiledMoves:
 
     def agree(self, points: Sequence[Array]) -> bool:
         """Say whether each move itself gives the same outputs at these points, but for rounding."""
+        if not self._traced:
+            return True
         tables, rng, size = self.tables(), np.random.default_rng(0), len(points[0])
-        for i in range(_CHECKS if self._traced else 0):
-            for number, traced in enumerate(self._traced):
-                tables.point[:] = rng.random(len(tables.point))
-                for request in traced.requests.table.values():
-                    if request.kind == Variate.NORMAL:
-                        normals = rng.standard_normal(request.number)
-                        tables.point[request.slot : request.slot + request.number] = normals
-                tables.point[:size] = points[i % len(points)]
-                tables.point[size : 2 * size] = points[(i + 1) % len(points)]
-                machine.evaluate(tables, number)
-                real = np.ravel(tentatively(traced.plain, tables.point)).astype(float)
-                ours = tables.out[: len(real)]
-                allowed = 1e-7 * (abs(real) + abs(tables.point[:size]).max())
-                if not np.where(
-                    np.isfinite(real), abs(ours - real) <= allowed, ~np.isfinite(ours)
-                ).all():
-                    return False
+        for i, move in product(range(_CHECKS), range(len(self._traced))):
+            tables.point[:] = rng.random(len(tables.point))
+            tables.point[:size] = points[i % len(points)]
+            tables.point[size : 2 * size] = points[(i + 1) % len(points)]
+            for kind, slot, number, *_ in self._traced[move].requests.table.values():
+                if kind == Variate.NORMAL:
+                    tables.point[slot : slot + number] = rng.standard_normal(number)
+            machine.evaluate(tables, move)
+            if not self._traced[move].gives(tables.point, tables.out):
+                return False
         return True
 
 

@@ -48,10 +48,26 @@ class Point(NDArrayOperatorsMixin, Mapping[str, Any]):
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
             return self.vector[key]
-        place = self._layout.places[key]
-        if isinstance(place, int):
-            return self.vector[place]
-        return self.vector[place].reshape(self._layout.shapes[self._layout.names.index(key)])
+        part = self.vector[self._layout.places[key]]
+        return (
+            part.reshape(self._layout.shapes[self._layout.names.index(key)]) if part.shape else part
+        )
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(key, str):
+            key, value = (
+                self._layout.places[key],
+                np.ravel(lift(value)) if shape_of(value) else value,
+            )
+        self.vector[key] = value
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.vector, name)
+
+    def __float__(self) -> float:
+        return float(self.vector.reshape(()))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._layout.names)
@@ -60,10 +76,10 @@ class Point(NDArrayOperatorsMixin, Mapping[str, Any]):
         return len(self._layout.names)
 
     def __repr__(self) -> str:
-        return repr(self.copy())
+        return repr(dict(self))
 
-    def copy(self) -> dict[str, Any]:
-        return dict(self.items())
+    def copy(self) -> Point:
+        return Point(self._layout, self.vector.copy())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.vector, dtype)
@@ -84,6 +100,10 @@ class Move:
     def __call__(self, rng: Any, source: Source) -> Any:
         """Return the values, flattened."""
         raise NotImplementedError
+
+    def magnitude(self, u: Array) -> Any:
+        """Return the size of the terms of each value, by which to judge its rounding error."""
+        return abs(u[self.place : self.place + self.count])
 
     def _flat(self, result: Any) -> Any:
         if isinstance(result, float) and self.count == 1:
@@ -126,7 +146,7 @@ class Conditional(Move):
         if isinstance(source, Tape):
             arguments = target.named_tracers(source)[0]
         else:
-            arguments = target.parameters.arguments(target.natural(source[: len(target.start)]))
+            arguments = target.arguments(target.natural(source[: len(target.start)]))
         given = {name: arguments[j] for name, j in self._wanted.items()}
         new = self._flat(self._function(rng, **given))
         if not self._bounded:
@@ -177,6 +197,9 @@ class Asymmetry(_OfProposal):
     """log q(x | z) - log q(z | x), for a candidate z. Terms for separate elements are summed."""
 
     subject = "The proposal's log density"
+
+    def magnitude(self, u: Array) -> Any:
+        return 10.0
 
     def __call__(self, rng: Any, source: Source) -> Any:
         back = self._function(self._point(source, 0), self._point(source, 1))

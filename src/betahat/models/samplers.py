@@ -139,7 +139,7 @@ class CompiledSampler:
     def agrees(self, points: Sequence[Array]) -> bool:
         for point, ours in zip(points, self.densities(np.array(points)), strict=True):
             real = tentatively(self.target.plain, point)
-            if math.isfinite(real) and not math.isclose(real, ours, rel_tol=1e-9, abs_tol=1e-6):
+            if not math.isclose(real, ours, rel_tol=1e-9, abs_tol=1e-6):
                 return False
         return self.moves.agree(points)
 

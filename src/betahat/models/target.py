@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from betahat.compiler.tracing import parameter_array
 from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.models.calls import Call, VectorCall, real_values
-from betahat.models.density import Distribution
 from betahat.models.parameters import Parameters, check_names
 from betahat.models.transforms import Transform
+
+if TYPE_CHECKING:
+    from betahat.models.density import Distribution
 
 #: A start on a bound is moved inside by this share of the room, as its transform is infinite.
 _NUDGE = 1e-3
@@ -33,6 +35,7 @@ class Target:
         low, high: the bounds of the free parameters, within the support of their priors.
         start: the value of u at the start.
         branches: whether the function was seen, when traced, to choose minus infinity.
+        counts: the parameters that are passed as integers when they are whole, to serve as indices.
     """
 
     def __init__(self, call: Call, priors: Mapping[str, Distribution], transformed: Any) -> None:
@@ -45,6 +48,7 @@ class Target:
         self._any_bounded = bool(self._bounded.any())
         self.start = self.transform.inverse(self._inside(call.parameters.start))
         self.branches = False
+        self.counts: frozenset[str] = frozenset()
 
     def _inside(self, start: Array) -> Array:
         if not self._any_bounded:
@@ -57,6 +61,14 @@ class Target:
     def natural(self, u: Array) -> Array:
         """Return the free parameters."""
         return self.transform.forward(u)[0]  # type: ignore[no-any-return]
+
+    def arguments(self, x: Array) -> Any:
+        """Return each parameter's value in order, given the free ones."""
+        arguments = self.parameters.arguments(x)
+        if not self.counts:
+            return arguments
+        named = zip(self.parameters.layout.names, arguments, strict=True)
+        return [_integers(value) if name in self.counts else value for name, value in named]
 
     def describe(self, u: Array) -> str:
         """Return "a = 1, b = 2" for a message."""
@@ -73,7 +85,7 @@ class Target:
         if self.priors:
             total += self._log_prior(self.parameters.arguments(x))
         try:
-            value = self.call.plain(x)
+            value = self.call.at(self.arguments(x)) if self.counts else self.call.plain(x)
         except OverflowError:  # from `math`, where NumPy would have gone on
             return math.nan
         return total + (value if isinstance(value, float) else _one_number(value))
@@ -143,6 +155,7 @@ def read_priors(prior: Mapping[str, Any] | None, parameters: Parameters) -> dict
     """Return the distribution for each name, given as one or as text such as "normal(0, 1)"."""
     if prior is None:
         return {}
+    from betahat.models.density import Distribution
     from betahat.models.distribution_formula import read_distribution
 
     if not isinstance(prior, Mapping):
@@ -164,8 +177,14 @@ def tentatively(function: Callable[[Array], float], u: Array) -> float:
     """Call a function at a point of our own choosing, where the user's code may well fail."""
     try:
         return function(u)
-    except (ArithmeticError, LookupError, ValueError):
+    except (ArithmeticError, LookupError, TypeError, ValueError):
         return math.nan
+
+
+def _integers(value: Any) -> Any:
+    if not value.shape:
+        return int(value) if value.is_integer() else value
+    return value.astype(np.intp) if (value == np.rint(value)).all() else value
 
 
 def _one_number(value: Any) -> float:

@@ -118,7 +118,7 @@ class Draws:
 
     @property
     def evaluations(self) -> int:
-        """How many times the density was evaluated, in all the chains and their burn-in."""
+        """How many times the density and any conditionals were evaluated, burn-in included."""
         return self._chains.evaluations
 
     @property

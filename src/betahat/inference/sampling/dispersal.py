@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -87,19 +87,22 @@ def aims(target: Target, factor: Array, across: bool, count: int, rng: Generator
     return np.where(ranged, target.transform.inverse(spread), points)
 
 
-def scan(target: Target, centre: Array, count: int, rng: Generator) -> Array:
-    """Return points at random within the finite bounds, if there are any.
+def scan(target: Target, centre: Array, reach: Array, count: int, rng: Generator) -> Array:
+    """Return points across the finite bounds, and in other coordinates up to `reach` from `centre`.
 
     Every other one differs from `centre` in a single coordinate, as a mode that differs only in
     a frequency or a position is found much sooner that way.
     """
-    ranged = np.flatnonzero(np.isfinite(target.high - target.low))
-    count = min(count, _SCAN_CELLS // len(centre)) if ranged.size else 0
+    ranged = np.isfinite(target.high - target.low)
+    varied = np.flatnonzero(ranged | (reach > 0))
+    count = min(count, _SCAN_CELLS // len(centre)) if varied.size else 0
     changed = np.zeros((count, len(centre)), bool)
-    changed[::2, ranged] = True
-    changed[np.arange(count), np.resize(ranged.repeat(2), count)] = True
-    spread = target.low + rng.random(changed.shape) * (target.high - target.low)
-    return np.where(changed, target.transform.inverse(spread), centre)
+    changed[::2] = ranged if ranged.any() else True
+    changed[np.arange(1, count, 2), np.resize(varied, count // 2)] = True
+    shares = rng.random(changed.shape)
+    across = target.transform.inverse(target.low + shares * (target.high - target.low))
+    around = centre + reach * np.sinh(10 * shares - 5) / math.sinh(5)
+    return np.where(changed, np.where(ranged, across, around), centre)
 
 
 def approach(task: Task, density: Density, points: Array, rng: Generator) -> list[Array]:
@@ -112,14 +115,25 @@ def _by_retreat(task: Task, drop: Density, aim: Array, rng: Generator) -> Array:
     start = task.target.start
     offset = aim - start
     for attempt in range(60):
-        fall = drop(start + offset)
-        if -math.inf < fall < _ABSURD and _can_sweep(task, start + offset, rng):
-            return start + offset
+        for point in _with_rounded(task.target, start + offset):
+            fall = drop(point)
+            if -math.inf < fall < _ABSURD and _can_sweep(task, point.copy(), rng):
+                return point
         offset *= 0.03 if _ABSURD <= fall < math.inf else 0.7
         # The start may be on the edge of the support, where only some directions lead inside.
         if attempt > 2 and not math.isfinite(fall):
             offset *= rng.choice([-1, 1], len(offset))
     return start
+
+
+def _with_rounded(target: Target, point: Array) -> Iterator[Array]:
+    """A start that is given as an integer may or may not have to be one."""
+    yield point
+    if target.counts:
+        for name in target.counts:
+            place = target.parameters.free.places[name]
+            point[place] = np.rint(point[place])
+        yield point
 
 
 def _can_sweep(task: Task, point: Array, rng: Generator) -> bool:

@@ -52,25 +52,19 @@ def from_gradients(factors: Array, positions: Array, forces: Array) -> Array:
     """
     size, count = positions.shape[1:]
     dense = factors.shape[1] > 1
-    z = (
-        np.linalg.solve(_transposed(factors), positions)
-        if dense
-        else positions / _transposed(factors)
-    )
+    columns = _transposed(factors)
+    z = np.linalg.solve(columns, positions) if dense else positions / columns
     spread, stiffness = np.linalg.norm(z, axis=2), np.linalg.norm(forces, axis=2)
     moved = (spread > 0) & (spread < math.inf)
     # Where the gradient does not vary the draws must speak for themselves.
-    scale = np.where(
-        stiffness > 1e-6 * np.minimum(spread, 1),
-        np.sqrt(spread / stiffness),
-        spread / math.sqrt(count),
-    )
+    curved = stiffness > 1e-6 * np.minimum(spread, 1)
+    scale = np.where(curved, np.sqrt(spread / stiffness), spread / math.sqrt(count))
     scale = np.where(moved, scale, 1).clip(1e-6, 1e3)[:, :, None]
     diagonal: Array = scale * factors if dense else _transposed(scale) * factors
     if not (1 < size <= min(count / 1.25, _MAX_DENSE_NUTS) and moved.all()):
         return diagonal
     roots = _geometric_mean_root(z / scale, forces * scale)
-    if not dense:
+    if not dense:  # a dense factor costs more, so it must do better than chance would suggest
         lengths, noise = np.linalg.svd(roots, compute_uv=False), math.sqrt(size / count)
         if np.mean(lengths[:, 0] / lengths[:, -1] > 1.3 * (1 + noise) / (1 - noise)) < 0.5:
             return diagonal
@@ -80,9 +74,7 @@ def from_gradients(factors: Array, positions: Array, forces: Array) -> Array:
 def _geometric_mean_root(z: Array, forces: Array) -> Array:
     """Return R with S = R^T R and S B S = A, where A and B are the two covariances."""
     a, b = z @ _transposed(z), forces @ _transposed(forces)
-    ridge = (
-        1e-7 * np.trace(a + b, axis1=1, axis2=2)[:, None, None] * np.eye(z.shape[1]) / z.shape[1]
-    )
+    ridge = 1e-7 * (a + b).diagonal(0, 1, 2).mean(axis=1)[:, None, None] * np.eye(z.shape[1])
     lower = np.linalg.cholesky(b + ridge)
     values, vectors = np.linalg.eigh(_transposed(lower) @ (a + ridge) @ lower)
     values = np.maximum(values, 1e-15 * values[:, -1:])

@@ -14,7 +14,7 @@ from betahat.core.values import Array, Values
 
 #: The draws of one run may hold this many numbers, which is 16 GB.
 MAX_VALUES = 2_000_000_000
-_MAX_CHAINS = 10_000
+_MAX_CHAINS = 4096
 
 
 class Draw(NamedTuple):
@@ -54,7 +54,7 @@ class Options:
     def root_generator(self) -> np.random.Generator:
         """Return the generator from which each chain's is spawned."""
         try:
-            return np.random.default_rng(self.seed)
+            return np.random.default_rng(self.seed).spawn(1)[0]
         except (TypeError, ValueError):
             raise InputError(
                 f"seed is {self.seed!r}, but it must be a whole number that is not negative, "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -51,7 +51,7 @@ def sample_posterior(
         raise InputError("This fit has no likelihood, so it has no posterior to sample.")
     estimate.fitted()  # which checks that the data are unchanged
     noise = None if estimate.known_noise else _noise_name(estimate.layout)
-    parameters, covariance = _parameters(estimate, objective.parameters, noise)
+    parameters, covariance = _parameters(estimate, objective.parameters, noise, prior or ())
     function = _LogLikelihood(objective, not noise, noise not in (prior or ()))
     model = f"the posterior of {estimate.describe().model}"
     task = new_task(model, Call(function, parameters, None), prior, method, step)
@@ -66,18 +66,18 @@ def _noise_name(layout: Layout) -> str:
 
 
 def _parameters(
-    estimate: Estimate, fitted: Parameters, noise: str | None
+    estimate: Estimate, fitted: Parameters, noise: str | None, priors: Container[str]
 ) -> tuple[Parameters, Array]:
     """Return the parameters to be sampled, starting at their estimates, and their covariance."""
-    places, free = fitted.free_places, fitted.free
-    covariance = estimate.covariance()[np.ix_(places, places)]
-    start, bounds = np.array(estimate.origin()), {}
-    if fitted.bounds.size:
-        low, high = fitted.bounds.reshape(2, -1)
-        margin = np.minimum(np.nan_to_num(np.sqrt(covariance.diagonal()), posinf=0), high - low) / 4
-        start = start.clip(low + margin, high - margin)
-        bounds = {name: (Values(free, low)[name], Values(free, high)[name]) for name in free.names}
-    starts = dict.fromkeys(fitted.layout.names) | dict(Values(free, start))
+    # An aliased coefficient is held at 0, as it was in the fit, unless a prior can place it.
+    estimates = Values(fitted.layout, estimate.params)
+    aliased = [n for n in fitted.free.names if np.isnan(estimates[n]).all() and n not in priors]
+    covariance, (low, high) = estimate.covariance(), fitted.limits()
+    errors = np.nan_to_num(np.sqrt(covariance.diagonal()[fitted.free_places]), posinf=0)
+    margin = np.minimum(errors, high - low) / 4
+    arguments = fitted.starting_at(estimate.origin().clip(low + margin, high - margin)).stored()
+    names, values = list(fitted.layout.names), arguments["values"]
+    bounds, fixed = arguments["bounds"] or {}, fitted.fixed | dict.fromkeys(aliased, 0.0)
     if noise:
         level = estimate.noise_level()
         if not 0 < level < math.inf:
@@ -85,20 +85,19 @@ def _parameters(
                 "The model fits the data exactly, so they say nothing of the noise level. Fit "
                 "again with sigma."
             )
-        starts[noise], bounds[noise] = level, (0, None)
+        names, values, bounds[noise] = [*names, noise], [*values, level], (0, None)
         covariance = np.pad(covariance, (0, 1))
         covariance[-1, -1] = level**2 / (2 * estimate.dof)
-    layout = Grouped(starts, (), getattr(fitted.layout, "levels", {}))
-    return Parameters(layout, list(starts.values()), bounds, fitted.fixed), covariance
+    layout = Grouped(names, (), getattr(fitted.layout, "levels", {}))
+    parameters = Parameters(layout, values, bounds, fixed)
+    return parameters, covariance[np.ix_(parameters.free_places, parameters.free_places)]
 
 
 def _factor(target: Target, covariance: Array, scales: Array) -> Array:
     """Carry the covariance over to the samplers' coordinates. `scales` serve where it cannot."""
     u, errors = target.start, np.sqrt(covariance.diagonal())
-    rising = np.where(
-        np.isfinite(target.high) & ~np.isfinite(target.low) & target.transform.bounded, -1, 1
-    )
-    spreads = errors / (rising * np.exp(target.transform.forward(u)[1]))
+    falling = target.transform.bounded & np.isinf(target.low)
+    spreads = errors / np.exp(target.transform.forward(u)[1]) * np.where(falling, -1, 1)
     known = (abs(spreads) > 0) & (abs(spreads) < np.where(target.transform.bounded, 1, math.inf))
     correlations = np.where(known & known[:, None], covariance / errors / errors[:, None], 0)
     np.fill_diagonal(correlations, 1 + 1e-12)

@@ -19,6 +19,8 @@ Shaper = Callable[[Array], Array]
 
 #: The usual 0.8 leaves divergences in tails that are only a little steeper than a normal's.
 _NUTS_ACCEPTANCE = 0.9
+#: Where there are no bounds, other modes are sought up to this many standard deviations away.
+_SCAN_REACH = 300
 
 
 class Recruiter:
@@ -27,6 +29,8 @@ class Recruiter:
     def __init__(self, driver: Driver, options: Options, shaper: Shaper | None) -> None:
         self._task, self._density, self._options = driver.task, driver.density, options
         self._rng, self._across = options.root_generator(), shaper is None
+        # Far from where it has any mass, a user's integrator may never return.
+        self._reach = _SCAN_REACH * (self._across and driver.sampler.backend == "compiled")
         scales = np.ones(len(self._task.target.start))
         if self._task.adapts or options.chains > 1:
             scales = dispersal.scales(self._task, self._density)
@@ -40,9 +44,9 @@ class Recruiter:
         """Return further chains: one at each of the leads, and the rest dispersed."""
         return self._ensemble([*leads, *self._points(count - len(leads))])
 
-    def scan(self, centre: Array, count: int) -> Array:
-        """Return points across the finite bounds, which are at `centre` in other coordinates."""
-        return dispersal.scan(self._task.target, centre, count, self._rng)
+    def scan(self, centre: Array, scales: Array, count: int) -> Array:
+        """Return points at which to look for a mode other than that at `centre`."""
+        return dispersal.scan(self._task.target, centre, self._reach * scales, count, self._rng)
 
     def _points(self, count: int) -> list[Array]:
         if not count:

@@ -74,19 +74,8 @@ def _attempt(
         if not sampler.agrees([s.x for s in ensemble.states[:4]]):
             return None
         windows = warm_up.windows(options.burn_in, task.adapts)
-        levels, notes = warm_up.adapt(driver, ensemble, windows.early), task.notes
-        if windows.early and not task.conditionals:
-            notes += stranded.rescue(driver, recruiter, ensemble, levels, windows.early)
-        warm_up.adapt(driver, ensemble, windows.late)
-
-        def finish() -> Chains:
-            warm_up.settle(driver, ensemble, windows.last)
-            length = _draw(driver, ensemble, record, options, 0)
-            run = options.burn_in, options.thin, Tally().plus(ensemble), driver.evaluations
-            return Chains(
-                task.outline(), sampler.backend, record, length, *run, task, ensemble, notes
-            )
-
+        task = replace(task, notes=task.notes + _adapt(driver, recruiter, ensemble, windows))
+        finish = partial(_finish, task, driver, ensemble, windows.last, record, options)
         chains = finish()
         if windows.early and not options.target_acceptance and _needs_shorter_steps(chains):
             driver.total_steps += windows.last + draws * options.thin
@@ -94,6 +83,37 @@ def _attempt(
                 s.target, s.step = _CAUTIOUS, s.step / 3
             chains = finish()
     return chains if sampler.agrees([s.x for s in ensemble.states[:2]]) else None
+
+
+def _adapt(
+    driver: Driver, recruiter: Recruiter, ensemble: Ensemble, windows: warm_up.Windows
+) -> tuple[Note, ...]:
+    levels, notes = warm_up.adapt(driver, ensemble, windows.early), tuple[Note, ...]()
+    if windows.early and not driver.task.conditionals:
+        notes = stranded.rescue(driver, recruiter, ensemble, levels, windows.early)
+    warm_up.adapt(driver, ensemble, windows.late)
+    return notes
+
+
+def _finish(
+    task: Task, driver: Driver, ensemble: Ensemble, steps: int, record: Array, options: Options
+) -> Chains:
+    """Take the last `steps` of the burn-in, and then draw."""
+    warm_up.settle(driver, ensemble, steps)
+    length = _draw(driver, ensemble, record, options, 0)
+    return Chains(
+        outline=task.outline(),
+        backend=driver.sampler.backend,
+        record=record,
+        length=length,
+        burn_in=options.burn_in,
+        thin=options.thin,
+        tally=Tally().plus(ensemble),
+        evaluations=driver.evaluations,
+        task=task,
+        ensemble=ensemble,
+        origin_notes=task.notes,
+    )
 
 
 def _needs_shorter_steps(chains: Chains) -> bool:
@@ -121,6 +141,8 @@ def _show(callback: Callable[[Draw], Any], task: Task, record: Array, before: in
 
 def _judged(chains: Chains) -> Chains:
     notes = [*verdict.judge(chains), *chains.origin_notes]
+    if not any(note.serious for note in notes):
+        notes = [note for note in notes if note.code != stranded.UNCONFIRMED]
     if chains.interrupted:
         message = (
             f"The run was stopped after {chains.length:,} of {chains.record.shape[2]:,} draws from "

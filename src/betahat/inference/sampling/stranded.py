@@ -20,8 +20,11 @@ from betahat.inference.sampling.recruits import Recruiter
 from betahat.models.observations import Mask
 from betahat.models.samplers import Ensemble
 
+#: The code of a note that explains a bad verdict, and means nothing beside a good one.
+UNCONFIRMED = "unconfirmed_mode"
+
 _SCOUTS, _WITNESSES = 12, 3
-#: By backend: the most parties of scouts, and the number of points in the scan of the bounds.
+#: By backend: the most parties of scouts, and the number of points in the scan for other modes.
 _EFFORT = {"compiled": (4, 1000), "python": (2, 300)}
 #: Points that differ by this many standard deviations, in any coordinate, are in different places.
 _FAR = 8
@@ -45,6 +48,11 @@ class _Survey:
         return int(np.argmax(self.masses))
 
     @property
+    def scales(self) -> Array:
+        """The best one's standard deviations."""
+        return np.asarray(np.linalg.norm(self.factors[self.best], axis=0))
+
+    @property
     def points(self) -> Array:
         return np.array([s.x for s in self.states])
 
@@ -55,7 +63,7 @@ class _Survey:
 
     def distances(self, points: Array, members: list[int]) -> Array:
         """Return how far each point is from the nearest member, in the best one's deviations."""
-        scales = np.linalg.norm(self.factors[self.best], axis=0)
+        scales = self.scales
         each = [(abs(points - self.states[member].x) / scales).max(axis=1) for member in members]
         return np.asarray(np.min([np.full(len(points), math.inf), *each], axis=0))
 
@@ -71,7 +79,8 @@ def rescue(
     """Move any stranded chains, given their mean log densities in the last `early` window."""
     survey, count = _Survey(ensemble, levels), len(ensemble.states)
     parties, scan = _EFFORT[driver.sampler.backend]
-    leads = _leads(driver, survey, recruiter.scan(survey.states[survey.best].x, scan))
+    points = recruiter.scan(survey.states[survey.best].x, survey.scales, scan)
+    leads = _leads(driver, survey, points)
     if not (leads or survey.lost().any()):
         return ()
     for party in range(parties):
@@ -83,13 +92,22 @@ def rescue(
     moved, factors = _reseat(survey, count, witnesses >= _WITNESSES), survey.factors
     dense = any(len(factor) > 1 for factor in factors[:count])
     ensemble.factors = np.array([geometry.square(f) if dense else f for f in factors[:count]])
-    if witnesses < _WITNESSES or not moved:
-        return ()
+    return _notes(moved, witnesses, len(factors))
+
+
+def _notes(moved: list[int], witnesses: int, starts: int) -> tuple[Note, ...]:
+    if witnesses < _WITNESSES:
+        message = (
+            f"In burn-in, only {witnesses} of {starts} starts led to the highest density that was "
+            "found, so there may be a higher one. If you know where the mass lies, narrow the "
+            "bounds to it. If not, raise burn_in."
+        )
+        return (Note(UNCONFIRMED, (), message),)
     message = (
-        f"Partway through burn-in, chain{'s' * (len(moved) > 1)} {listing(moved)} lay where the "
-        f"density is negligible, and moved to where {witnesses} of {len(factors)} starts had led."
+        f"In burn-in, chain{'s' * (len(moved) > 1)} {listing(moved)} lay where the density is "
+        f"negligible, and moved to where {witnesses} of {starts} starts had led."
     )
-    return (Note("stranded_chains", (), message),)
+    return (Note("stranded_chains", (), message),) if moved else ()
 
 
 def _leads(driver: Driver, survey: _Survey, points: Array) -> list[Array]:

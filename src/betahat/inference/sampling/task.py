@@ -11,18 +11,16 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
-from betahat.core.values import Array, Layout
+from betahat.core.values import Array
+from betahat.inference.sampling.methods import step_factor, wants_nuts
 from betahat.models.calls import Call, VectorCall
 from betahat.models.compiled_moves import compile_moves
 from betahat.models.moves import Asymmetry, Candidate, Conditional, Move, Proposal
 from betahat.models.observations import Mask
 from betahat.models.parameters import Parameters, check_names
 from betahat.models.samplers import CompiledSampler, PythonSampler, Sampler, compile_target
-from betahat.models.snapshot import floats
 from betahat.models.target import Target, read_priors, tentatively
 from betahat.models.transforms import Transform
-
-_METHODS = ("nuts", "metropolis", "gibbs")
 
 
 def no_density(*_: Any, **__: Any) -> float:
@@ -114,19 +112,22 @@ def new_task(
     start: Any = None,
 ) -> Task:
     """Check the options that choose a method. A proposal's points take the form of `start`."""
-    free, method = call.parameters.free, _checked_method(method, step, proposal, conditionals)
+    free, use_nuts = call.parameters.free, wants_nuts(method, step, proposal, conditionals)
     check_names("conditionals", conditionals or (), free.names)
     stepped = np.full(free.size, proposal is None)
     for name in conditionals or ():
         stepped[free.places[name]] = False
     # A step or a proposal is used as it was given, on the parameters themselves.
     target = Target(call, read_priors(prior, call.parameters), stepped & (step is None))
+    if isinstance(start, Mapping):
+        discrete = (name for name in free.names if not stepped[free.places[name]].any())
+        target.counts = frozenset(name for name in discrete if _is_integer(start.get(name)))
     moves: list[Move] = [Conditional(target, *item) for item in (conditionals or {}).items()]
     if proposal:
         moves.append(Candidate(target, proposal.draw, start))
         moves += [Asymmetry(target, proposal.log_density, start)] if proposal.log_density else []
-    factor = None if step is None else _step_factor(step, free, stepped)
-    task = Task(model, target, moves, stepped, factor, method and method == "nuts")
+    factor = None if step is None else step_factor(step, free, stepped)
+    task = Task(model, target, moves, stepped, factor, use_nuts)
     if call.function is no_density and task.needs_density:
         others = [name for name in free.names if name not in (conditionals or ())]
         raise InputError(f"Give a log density, or a conditional for {listing(others)}.")
@@ -135,68 +136,9 @@ def new_task(
     return task
 
 
-def _checked_method(method: Any, step: Any, proposal: Any, conditionals: Any) -> Any:
-    if method is not None and str(method).lower() not in _METHODS:
-        raise InputError(f"method is {method!r}, but the methods are {listing(_METHODS)}.")
-    method = method and method.lower()
-    if proposal is not None and not (
-        isinstance(proposal, Proposal)
-        and callable(proposal.draw)
-        and (proposal.log_density is None or callable(proposal.log_density))
-    ):
-        raise InputError("proposal must be betahat.Proposal(draw, log_density), with functions.")
-    if conditionals is not None and not isinstance(conditionals, Mapping):
-        raise InputError('conditionals must look like {"x1": draw_x1}.')
-    options = {"step": step is not None, "proposal": proposal, "conditionals": conditionals}
-    given = [name for name, present in options.items() if present]
-    if given and method == "nuts":
-        raise InputError(f"NUTS chooses its own steps, so it cannot take {listing(given)}.")
-    if proposal and given[1:]:
-        raise InputError(f"Give one of {listing(given)}: a proposal moves all the parameters.")
-    if method == "gibbs" and not conditionals:
-        raise InputError('method="gibbs" needs conditionals, such as {"x1": draw_x1}.')
-    return method or ("metropolis" if given else None)
-
-
-def _step_factor(step: Any, layout: Layout, stepped: Mask) -> Array:
-    """Return the factor for deviations, by name or in order, or for a covariance matrix."""
-    count, names = int(stepped.sum()), [n for n in layout.names if stepped[layout.places[n]].all()]
-    if isinstance(step, Mapping):
-        if set(step) != set(names):
-            raise InputError(f"step names {listing(step)}, but it must name {listing(names, 30)}.")
-        shapes = dict(zip(layout.names, layout.shapes, strict=True))
-        parts = [floats(step[name], "step").ravel() for name in names]
-        sizes = [math.prod(shapes[name]) for name in names]
-        step = np.hstack(
-            [p.repeat(n if p.size == 1 else 1) for p, n in zip(parts, sizes, strict=True)]
-        )
-    step = floats(step, "step")
-    if not count or step.shape not in ((), (count,), (count, count)):
-        raise InputError(
-            f"step has shape {step.shape}, but {count} parameters take steps. Give one standard "
-            "deviation, one for each, or their covariance matrix."
-        )
-    if step.ndim < 2:
-        if not ((step > 0) & (step < math.inf)).all():
-            raise InputError(
-                f"step is {step}, but a standard deviation must be positive and finite."
-            )
-        factor = np.zeros((1, layout.size))
-        factor[0, stepped] = step
-        return factor
-    factor = np.zeros((layout.size, layout.size))
-    try:
-        scale = np.sqrt(abs(step.diagonal()))
-        if not (
-            np.isfinite(step).all() and (abs(step - step.T) <= 1e-7 * np.outer(scale, scale)).all()
-        ):
-            raise np.linalg.LinAlgError
-        factor[np.ix_(stepped, stepped)] = np.linalg.cholesky(step).T
-    except np.linalg.LinAlgError:
-        raise InputError(
-            "step is a matrix, so it must be a covariance: symmetric and positive definite."
-        ) from None
-    return factor
+def _is_integer(value: Any) -> bool:
+    """A list of integers is left out: it is how people write a vector of any numbers."""
+    return not isinstance(value, list | tuple) and np.asarray(value).dtype.kind in "iu"
 
 
 def choose_sampler(task: Task) -> tuple[Task, Sampler]:

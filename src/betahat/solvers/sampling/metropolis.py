@@ -22,6 +22,7 @@ def advance(
                 s.failed = move + 1
                 return
         s.steps += 1
+        s.evaluations += s.conditionals
         if s.gaussian or s.proposal:
             _step(model, s, factor)
         else:

@@ -74,6 +74,8 @@ def _explore(model: Model, s: Chain, factor: Array, path: Array) -> tuple[int, f
             _drift(s, factor, path, i, way)
             gradient(model, path[i & _RING, _POSITION, :-1], s.slope)
             error = _kick(s, factor, path, i, way) - energy
+            if s.target and _DIVERGED + s.size < s.slope[0] - s.density < math.inf:
+                return i, acceptances + 1  # a burn-in that is so far out need only climb
             if not -math.inf < error < _DIVERGED:
                 _count_failure(s)
                 return chosen, acceptances
