@@ -60,6 +60,8 @@ class Descent(Workspace):
     precision: float  # the relative error of J's columns; 0 if they are exact
     noise: float  # the norm of the model's own noise, if that has been measured
     steep: bool  # whether a point was met where the model is finite and J is not
+    updated: bool  # whether J was carried here from other points by secant updates
+    enough: float  # the offset at which to stop, if J is dear; 0 if every digit is wanted
 
     # What `verdict.examine` makes of it.
     norms: Vector
@@ -82,6 +84,8 @@ class Descent(Workspace):
     # The step being tried.
     step: Vector
     trial: Vector
+    straight: Vector  # the trial point before it was bent
+    bent: Vector  # and before it was bent for the last time
     trial_cost: float
     trial_factor: Matrix  # left there by a model that finds it along with the cost
     trial_squared: bool
@@ -102,6 +106,8 @@ class Descent(Workspace):
     cost_at_release: float
 
     # Progress.
+    pattern: float  # how many standard deviations the final residuals are from having none
+    outliers: int
     stop: int
     steps: int
     evaluations: int

@@ -3,6 +3,9 @@
 A model answers six questions. A Python object answers them by its methods, and the loop then
 runs in the interpreter, where exceptions and Ctrl-C just work. Machine code answers them through
 `jit.implements`, and the loop is then compiled.
+
+A model whose J is dear, such as an external program, sets `enough`. It may then get by on a rough
+or an updated J, since it is asked for a better one whenever that may be at fault.
 """
 
 from __future__ import annotations
@@ -14,6 +17,7 @@ from betahat.core.values import Array
 from betahat.solvers import creases, steps
 from betahat.solvers.descent import Descent, Method, Stop
 from betahat.solvers.jit import kernel, two_way
+from betahat.solvers.triangular import copy
 from betahat.solvers.verdict import NEGLIGIBLE, Phase, examine
 
 #: The relative error of the covariance past which a better Jacobian is asked for: on the way,
@@ -23,9 +27,11 @@ _BLURRED, _SHARP_ENOUGH, _SHARP = 1e-2, 1e-3, 2e-9
 _CLOSE_ENOUGH = 1e-3
 #: A step of fewer standard errors than this is a short one.
 _SHORT = 3.0
+#: A dear model's step is bent at most this many times.
+_BENDS = 6
 
 # Plain numbers, as the interpreter is slow to look up the members of an enumeration.
-_FAR, _NEAR, _LAST_STEP = Phase.FAR.value, Phase.NEAR.value, Phase.LAST_STEP.value
+_FAR, _NEAR, _LAST_STEP, _THERE = (phase.value for phase in Phase)
 _TRUST_REGION = Method.TRUST_REGION.value
 
 
@@ -103,8 +109,10 @@ def advance(model: Any, s: Descent, log_limit: int) -> None:
     s.logged = 0
     while not s.stop and s.logged < log_limit:
         phase = examine(s)
+        if s.offset <= s.enough:
+            phase = _THERE
         allowed = _BLURRED if phase == _FAR else _SHARP_ENOUGH if s.precision else _SHARP
-        if s.blur > allowed and _sharpened(model, s):
+        if (s.blur > allowed or (s.enough > 0 and phase != _FAR)) and _sharpened(model, s):
             continue
         if phase != _FAR:
             if not _polish(model, s, phase) and not creases.release_creases(s):
@@ -119,21 +127,26 @@ def advance(model: Any, s: Descent, log_limit: int) -> None:
 def _sharpened(model: Any, s: Descent) -> bool:
     if not sharpen(model, s):
         return False
-    creases.start_afresh(s)
+    if not s.enough:  # a dear model cannot afford to grow a new region, and mends the old one
+        creases.start_afresh(s)
     return True
 
 
 @two_way
 def _descend(model: Any, s: Descent) -> bool:
-    """Try shorter and shorter steps until one lowers the cost, and say whether the run can go on."""
+    """Try ever shorter steps until one lowers the cost, and say whether the run can go on."""
     while steps.propose(s):
         measure(model, s)
-        if s.method == _TRUST_REGION:
+        if s.method == _TRUST_REGION and s.enough:
+            _follow_valley(model, s)
+        elif s.method == _TRUST_REGION:
             _accelerate(model, s)
         if steps.judge(s):
             steps.move_and_log(s)
             linearise(model, s)
             return True
+        if s.updated and s.trial_cost < math.inf:
+            return False  # the fault may lie with J, and not with the length of the step
         # So short a step seldom fails for its curvature. Differences may have caught noise.
         if s.predicted < (_SHORT * s.spread) ** 2 and finds_noise(model, s):
             creases.start_afresh(s)
@@ -153,6 +166,31 @@ def _accelerate(model: Any, s: Descent) -> None:
         if gain > steps.ACCEPTABLE and steps.gain(s) < gain:
             steps.place(s)
             measure(model, s)
+
+
+@two_way
+def _follow_valley(model: Any, s: Descent) -> None:
+    """Bend a step again and again while that pays, as each bend costs far less than a new J."""
+    copy(s.straight, s.trial)
+    for _ in range(_BENDS):
+        gain = steps.gain(s)
+        if gain > steps.GOOD or math.isinf(gain):
+            return
+        project(model, s)
+        copy(s.bent, s.trial)
+        copy(s.trial, s.straight)  # the aim is still what the straight step promised
+        if steps.bend(s):
+            for j in range(s.size):
+                further = s.trial[j] + (s.bent[j] - s.straight[j])
+                s.trial[j] = min(max(further, s.lower[j]), s.upper[j])
+            measure(model, s)
+            if 1 - steps.gain(s) < 0.8 * (1 - gain):
+                continue
+            if steps.gain(s) >= gain:
+                return
+        copy(s.trial, s.bent)
+        measure(model, s)
+        return
 
 
 @two_way
@@ -178,7 +216,7 @@ def _resolve_stall(model: Any, s: Descent) -> None:
         if not creases.release_creases(s):
             s.stop = Stop.CONVERGED.value
         return
-    if 0 < s.noise < s.spread:  # a noisy model's rare large jumps can escape measurement
+    if 0 < s.noise < s.spread and not s.enough:  # rare large jumps can escape measurement
         s.noise = min(10 * s.noise, 2 * s.spread)
         creases.start_afresh(s)
         return
