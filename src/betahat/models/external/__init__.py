@@ -1,0 +1,1 @@
+"""Models that are slow, print few digits and may fail: how they are run, recorded and fitted."""

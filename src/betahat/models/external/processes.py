@@ -1,0 +1,72 @@
+"""Run a command, and leave none of its processes behind."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+#: This process's running commands, and those that must not start, by ticket.
+_RUNNING: dict[str, subprocess.Popen[bytes]] = {}
+_CANCELLED: set[str] = set()
+
+
+def run(
+    command: Sequence[str], folder: Path, stdin: str | None, timeout: float | None, ticket: str
+) -> int | None:
+    """Return the exit status, or None if time ran out."""
+    with (
+        (folder / stdin if stdin else Path(os.devnull)).open("rb") as given,
+        (folder / "stdout.txt").open("wb") as out,
+        (folder / "stderr.txt").open("wb") as err,
+    ):
+        environment = {**os.environ, "PWD": str(folder)}
+        process = _RUNNING[ticket] = subprocess.Popen(
+            command, -1, None, given, out, err, cwd=folder, env=environment, start_new_session=True
+        )
+    expired = threading.Event()
+
+    def expire() -> None:
+        expired.set()
+        _end(process)
+
+    timer = threading.Timer(timeout or threading.TIMEOUT_MAX, expire)  # `wait` would poll
+    try:
+        timer.start()
+        if ticket not in _CANCELLED:
+            process.wait()
+    finally:
+        timer.cancel()
+        _end(process)
+        status = process.wait()
+        del _RUNNING[ticket]
+    return None if expired.is_set() else status
+
+
+def cancel(tickets: Iterable[str]) -> None:
+    """End those of these commands that this process runs. Ctrl-C does not reach their sessions."""
+    for ticket in tickets:
+        _CANCELLED.add(ticket)
+        if process := _RUNNING.get(ticket):
+            _end(process)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """Kill the descendants, which may have left its group, and the group, which holds orphans."""
+    family = []
+    if process.returncode is None:
+        with suppress(psutil.Error):
+            parent = psutil.Process(process.pid)
+            family = [parent, *parent.children(recursive=True)]
+    for member in family:
+        with suppress(psutil.Error):
+            member.kill()
+    if os.name == "posix":
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,100 @@
+"""Running real processes."""
+
+import os
+import pickle
+import sys
+import time
+
+import psutil
+import pytest
+from calibration import toy
+from calibration.toy import calibrate, miss
+
+import betahat as bh
+from betahat.models.external.outputs import Pattern
+
+
+def test_only_the_folders_of_failed_runs_are_kept(tmp_path):
+    work = tmp_path / "work"
+    fit = calibrate(toy.program(tmp_path, "fussy"), workdir=work)
+    assert miss(fit) < 1e-5
+    assert fit.evaluations == len(toy.runs(tmp_path))
+    failed = [line for _, line in toy.runs(tmp_path) if float(line.split()[1]) > 1.31]
+    kept = list(work.iterdir())
+    assert sorted((own / "input.txt").read_text().strip() for own in kept) == sorted(failed) != []
+    assert any(str(own) in fit.notes[-1].message for own in kept)
+    assert "found 24 numbers" in (kept[0] / "betahat-failure.txt").read_text()
+
+
+def _alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_the_time_limit_ends_children_too(tmp_path):
+    """One child has its own session, and one has lost its parent."""
+    script = 'setsid sleep 20 & echo $! >> "$0"; (sleep 20 & echo $! >> "$0"); wait'
+    program = toy.program(tmp_path, command=["sh", "-c", script, tmp_path / "pids"], timeout=0.15)
+    with pytest.raises(bh.InputError, match=r"time limit of 0\.15 s; see "):
+        calibrate(program)
+    pids = list(map(int, (tmp_path / "pids").read_text().split()))
+    time.sleep(0.05)
+    assert pids
+    assert not any(map(_alive, pids))
+
+
+def test_values_have_all_their_digits_and_arguments_meet_no_shell(tmp_path):
+    seen = []
+
+    def read(folder):
+        seen.append((folder / "stdout.txt").read_text())
+        raise ValueError("seen enough")
+
+    echo = tmp_path / "echo"
+    echo.write_text('#!/bin/sh\nprintf %s "$1"; cat\n')
+    echo.chmod(0o755)
+    templates = {"deck/in": "{{{x}}} {x:20.12f} {v[1]} {v[0]}"}
+    program = bh.Program(["./echo", "$HOME; *"], [echo], templates, read, stdin="deck/in")
+    with pytest.raises(bh.InputError, match="ValueError: seen enough"):
+        calibrate(program, start={"x": 0.1 + 0.2, "v": [1, 2e-30]})
+    assert seen[0] == "$HOME; *{0.30000000000000004}       0.300000000000 2e-30 1.0"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"command": "mopac water.mop"}, "list of strings"),
+        ({"command": ["no-such-program"]}, "no-such-program could not be started"),
+        ({"command": [sys.executable, "-Sc", "raise SystemExit('no')"]}, r"exit status 1 \(no\)"),
+        ({"command": ["true"]}, "did not write output.txt"),
+        ({"files": ["absent.txt"]}, "absent.txt does not exist"),
+        ({"templates": {"times.txt": "{a}{k}{c}"}}, "Two of the files"),
+        ({"templates": {"../input.txt": "{a}"}}, "in the folder of a run"),
+        ({"templates": {"input.txt": "{a} {k}"}}, "No template has {c}"),
+        ({"templates": {"input.txt": "{a.__class__}"}}, "the parameters are a, k and c"),
+        ({"templates": {"input.txt": "{a!r}"}}, "more than a name"),
+        ({"templates": {"input.txt": "{a:9999999999}"}}, "more than a name"),
+        ({"templates": {"input.txt": "{a:.3f}"}}, "too few digits"),
+        ({"templates": {"input.txt": "{a"}}, "for a brace"),
+        ({"timeout": 0}, "positive number"),
+        ({"read": None}, "read must be"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, changes, message):
+    with pytest.raises(bh.InputError, match=message):
+        calibrate(toy.program(tmp_path, **changes))
+
+
+def test_fortran_numbers_are_read(tmp_path):
+    (tmp_path / "out").write_bytes(b"\xb0 E=-0.15D+02\r\nE=1.5-102\nE=2.d0\nE=3e1\n")
+    assert list(Pattern("out", r"E=(\S+)", 4)(tmp_path)) == [-15, 1.5e-102, 2, 30]
+    reader = pickle.loads(pickle.dumps(Pattern("out", r"E=(\S+)", 4, relative_to=3)))
+    assert list(reader(tmp_path)) == [-17, -2, 28]
+
+
+def test_a_fit_can_be_written_as_the_programs_input(tmp_path):
+    toy.program(tmp_path).write(tmp_path / "best", toy.TRUTH)
+    assert os.listdir(tmp_path / "best") == ["input.txt"]  # noqa: PTH208
+    assert (tmp_path / "best/input.txt").read_text() == "2.0 1.3 0.5\n"
