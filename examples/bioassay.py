@@ -12,7 +12,7 @@ crossing = bh.glm("cbind(dead, alive) ~ log(dose) * strain", data, family="binom
 print(f"\nDo the slopes differ? p = {bh.compare(parallel, crossing).p:.2f}")
 
 print("\nOdds ratios, with profile intervals:")
-print(parallel.to_frame(exp=True, method="profile")[["estimate", "low", "high"]])
+print(parallel.to_frame(exp=True)[["estimate", "low", "high"]])
 
 print("\nThe ratio of equally deadly doses:")
 print(parallel.derive("exp(strainwild / `log(dose)`)"))

@@ -141,6 +141,27 @@ def test_links_with_edges_reach_the_constrained_optimum(seed, link):
     assert [note.code for note in fit.notes] == ["at_bound"] * bool(on_edge)
 
 
+def test_a_profile_from_the_edge():
+    with pytest.warns(bh.FitWarning, match="edge of what the log link allows"):
+        fit = bh.glm(
+            "cbind(yes, no) ~ g",
+            {"yes": [4, 9], "no": [6, 0], "g": ["a", "b"]},
+            "binomial",
+            link="log",
+        )
+
+    def rise(ratio):
+        def deviance(p):
+            return -2 * (4 * np.log(p / 0.4) + 6 * np.log((1 - p) / 0.6) + 9 * np.log(ratio * p))
+
+        limits, options = (1e-3, min(1 / ratio, 1)), {"xatol": 1e-12}
+        return optimize.minimize_scalar(deviance, bounds=limits, options=options).fun
+
+    assert_allclose(fit.params, np.log([0.4, 2.5]), 1e-8)
+    rises = [rise(ratio) for ratio in np.exp(fit.confint()["gb"])]
+    assert_allclose(rises, special.chdtri(1, 0.05), 1e-5)
+
+
 def test_a_valid_start_is_found_without_an_intercept_or_despite_an_offset():
     data = {"y": [1, 2, 9, 30], "x": [1, 2, 3, 4.0], "o": [-50, 0, 0, 0]}
     fit = bh.glm("y ~ 0 + x + offset(o)", data, "poisson", link="identity")

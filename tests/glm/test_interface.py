@@ -43,7 +43,7 @@ def test_bands_and_odds_ratios(fit):
     limits = special.expit(eta + np.multiply.outer([0, -1, 1], errors) * special.ndtri(0.95))
     assert_allclose(fit.predict(FRAME[:3], "confidence", 0.9), limits)
     assert_allclose(sum(fit.components(FRAME[:3]).values()), eta)
-    ratios = fit.to_frame(exp=True, method="profile")
+    ratios = fit.to_frame(exp=True)
     assert_allclose(ratios.loc["gap", ["low", "high"]], np.exp(fit.confint()["gap"]))
 
 

@@ -62,8 +62,7 @@ def run_with(verb: Callable[..., Regression], arguments: argparse.Namespace, *mo
         raise
     tables = {}
     if arguments.confint or arguments.exp:
-        method = fit._estimate.interval_method()
-        frame = fit.to_frame(exp=arguments.exp, method=method)[["estimate", "low", "high"]]
+        frame = fit.to_frame(exp=arguments.exp)[["estimate", "low", "high"]]
         tables["ratios" if arguments.exp else "confint"] = frame
     if arguments.anova:
         tables["anova"] = fit.anova()

@@ -156,7 +156,8 @@ def _of_objects(cells: list[Any]) -> Array | Factor:
     known = [cell for cell in places if not _is_missing(cell)]
     logical = known and all(isinstance(cell, bool | np.bool_) for cell in known)
     if logical or any(isinstance(cell, str | bytes) for cell in known):
-        return of_labels(codes, ["" if _is_missing(cell) else label(cell) for cell in places])
+        factor = of_labels(codes, ["" if _is_missing(cell) else label(cell) for cell in places])
+        return factor.with_levels(LOGICAL) if logical else factor
     return to_numbers(cells)
 
 

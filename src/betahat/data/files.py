@@ -71,7 +71,7 @@ class TextFile:
             factor = of_polars_text(
                 cells.str.strip_chars(' \t\r\N{NO-BREAK SPACE}"'), _MISSING_LABELS
             )
-        capitals = tuple(map(str.upper, factor.levels))
+        capitals = LOGICAL if factor.levels == ("F", "T") else tuple(map(str.upper, factor.levels))
         if set(capitals) <= set(LOGICAL):
             return Factor(factor.codes, capitals).with_levels(LOGICAL)
         return factor

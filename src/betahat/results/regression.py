@@ -124,6 +124,13 @@ class Regression(Fit):
         parts += [found.errors(scale)] if stderr else []
         return tuple(parts) if parts[1:] else parts[0]
 
+    def to_frame(self, exp: bool = False, level: float = 0.95, method: Any = None) -> DataFrame:
+        """Return R's table of coefficients, with the limits of `confint`, as a pandas frame.
+
+        With `exp`, it holds odds ratios for the logit link, and rate ratios for the log link.
+        """
+        return super().to_frame(exp, level, method)
+
     def anova(self, test: str | None = None) -> DataFrame:
         """Return a pandas frame of the deviance that each term removes after those before it.
 
