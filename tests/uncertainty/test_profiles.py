@@ -77,12 +77,25 @@ def test_a_limit_at_the_edge_of_the_models_domain():
     assert fit.confint()["v"][0] == 0
 
 
-def test_parameters_that_cannot_be_told_apart_have_no_limits():
+@pytest.mark.parametrize("operator", "+*")
+def test_parameters_that_cannot_be_told_apart_have_no_limits(operator):
     with pytest.warns(bh.FitWarning, match="told apart"):
-        fit = bh.fit("demand ~ a + b + c*t", BOD)
+        fit = bh.fit(f"demand ~ a {operator} b + c*t", BOD)
     limits = fit.confint()
     assert limits["a"] == limits["b"] == (-math.inf, math.inf)
     assert limits["c"] == pytest.approx(bh.fit("demand ~ a + c*t", BOD).confint()["c"], 1e-5)
+
+
+def test_a_profile_does_not_leap_to_the_far_side_of_zero():
+    # Both parameters negative and huge give the same straight line as both positive and huge.
+    y = 0.5 * T + [0.2, -0.2, 0.3, 0.1, -0.3, -0.1]
+    fit = bh.fit(lambda t, v, k: v * t / (k + t), T, y, [20, 40])
+    assert all(0 < low < high == math.inf for low, high in fit.confint().values())
+
+
+def test_exact_data_have_limits_within_rounding():
+    limits = bh.fit(rise, T, rise(T, 20, 0.5), [10, 1]).confint()
+    np.testing.assert_allclose(list(limits.values()), [[20, 20], [0.5, 0.5]], 1e-12)
 
 
 def test_a_pickled_fit_profiles_unless_its_function_was_lost():

@@ -62,6 +62,17 @@ def test_ties_may_come_in_any_order_and_rest_on_fixed_values():
     assert fit.stderr["a2"] == pytest.approx(fit.stderr["a1"] / 2)
 
 
+def test_a_jacobian_written_for_all_the_parameters_follows_the_ties():
+    def parabola(x, a, b, c):
+        return a + b * x + c * x**2
+
+    fit, by_hand = (
+        bh.fit(parabola, X, Y, fixed={"c": "-b/9"}, jacobian=jacobian)
+        for jacobian in (None, lambda x, a, b, c: np.vander(x, 3, True))
+    )
+    np.testing.assert_allclose(by_hand.cov, fit.cov)
+
+
 def test_a_tie_to_an_undetermined_parameter_is_undetermined():
     with pytest.warns(bh.FitWarning):
         fit = bh.fit("y ~ a + b + c + d*x", {"x": X, "y": Y}, fixed={"c": "2*b"})

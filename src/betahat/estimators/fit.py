@@ -20,6 +20,7 @@ from betahat.models.curves import FunctionCurve
 from betahat.models.observations import Labels, Observations, observe
 from betahat.models.parameters import Parameters
 from betahat.models.signature import by_position, signature_of
+from betahat.models.slopes import through_ties
 from betahat.models.snapshot import arrays_in, floats, predictors
 from betahat.results.fit import Fit
 
@@ -161,7 +162,8 @@ class CurveFit(Problem):
         )
 
     def derivatives(self, jacobian: Callable[..., Any]) -> Callable[[Array], Any]:
-        return CurveCall(jacobian, self.call.parameters, None, self.call.x).plain
+        parameters = self.call.parameters
+        return through_ties(CurveCall(jacobian, parameters, None, self.call.x).plain, parameters)
 
 
 def _values(shape: tuple[int, ...]) -> str:

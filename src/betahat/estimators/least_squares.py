@@ -15,6 +15,7 @@ from betahat.inference.estimate import Description
 from betahat.inference.minimum import settings
 from betahat.models.calls import call_on_unknowns
 from betahat.models.observations import NOTHING, Observations, set_weights
+from betahat.models.slopes import through_ties
 from betahat.results.fit import Fit
 
 
@@ -81,7 +82,7 @@ class _Residuals(Problem):
         return found
 
     def derivatives(self, jacobian: Callable[..., Any]) -> Callable[[Array], Any]:
-        return self._bind(jacobian).plain
+        return through_ties(self._bind(jacobian).plain, self.call.parameters)
 
     def describe(self) -> Description:
         name = getattr(self._function, "__name__", type(self._function).__name__)

@@ -48,7 +48,18 @@ def request(
             f"draws is {draws!r}, but at this level it must be a whole number from {least:,} to "
             f"{_MAX_DRAWS:,}."
         )
-    return Request(level, method.lower(), draws, seed)
+    exact = method.lower() == "profile" and estimate.converged and _all_but_exact(estimate)
+    return Request(level, "wald" if exact else method.lower(), draws, seed)
+
+
+def _all_but_exact(estimate: Estimate) -> bool:
+    """Say whether the noise is so small that rounding would swamp a profile, which is straight."""
+    data, errors = estimate.observations, estimate.errors()
+    if ((errors > 0) & (errors < 1e-12 * abs(estimate.params))).any():
+        return True
+    if estimate.known_noise or not data.y.size or estimate.misfit_kind() != "squares":
+        return False
+    return bool(estimate.rss < 1e-20 * np.sum(data.weighted(np.zeros(data.count)) ** 2))
 
 
 def chosen_places(layout: Layout, names: str | Iterable[str] | None) -> dict[str, Any]:

@@ -88,7 +88,7 @@ class Walk:
         first = target * profile.error if 0 < profile.error < math.inf else abs(profile.value) or 1
         distance = first
         while self.inside[-1].distance < self._room:
-            point = self._visit(min(distance, self._room))
+            point = self._visit(min(distance, self._room, self._short_of_zero()))
             if not point.tau < target * (1 - _TOLERANCE):
                 if (found := self._close_in(point, target)) is not None:
                     return found
@@ -102,7 +102,7 @@ class Walk:
             # Secant steps never pass a profile that flattens, so they are doubled while it does.
             ahead = (last.distance - before.distance) * lacking / gain if gain > 0 else math.inf
             ahead *= 2 if lacking > gain / 2 else 1
-            distance = last.distance + min(ahead, 3 * last.distance)
+            distance = last.distance + min(ahead, max(3 * last.distance, first))
         return self._bound
 
     def scan(self, reach: float, count: int = 12) -> tuple[Array, Array]:
@@ -113,8 +113,21 @@ class Walk:
         values = [self.value_at(point.distance) for point in self.inside]
         return np.array(values), np.array([point.tau for point in self.inside])
 
+    def _short_of_zero(self) -> float:
+        """Return the farthest next distance. A model often degenerates at zero, and beyond that
+        may fit well again, so a profile creeps up to zero unless it has shown itself straight.
+        """
+        profile, last = self._profile, self.inside[-1]
+        left = -self._sign * profile.value - last.distance
+        straight = last.distance and abs(last.tau * profile.error / last.distance - 1) < 0.1
+        return (
+            math.inf
+            if straight or left <= 1e-6 * abs(profile.value)
+            else last.distance + 0.7 * left
+        )
+
     def _close_in(self, outside: Point, target: float) -> float | None:
-        """Find the limit short of a point past the target. Return None if it was wrongly so."""
+        """Find the limit short of a point past the target. Return None if it lies farther out."""
         previous, latest, doubts = self.inside[-1], outside, 0
         for attempt in range(200):
             inner = self.inside[-1]
@@ -124,7 +137,7 @@ class Walk:
             width = outside.distance - inner.distance
             if width <= 1e-9 * outside.distance:  # a jump, or the edge of the model's domain
                 ends = self.value_at(inner.distance), self.value_at(outside.distance)
-                return 0.0 if min(ends) <= 0 <= max(ends) else ends[0]
+                return self._across_zero(target) if min(ends) <= 0 <= max(ends) else ends[0]
             if not inner.distance < distance < outside.distance or attempt % 5 == 4:
                 distance = inner.distance + width / 2
             previous, latest = latest, self._visit(distance)
@@ -139,6 +152,16 @@ class Walk:
                     self.inside.append(outside)
                     return None
         return math.nan
+
+    def _across_zero(self, target: float) -> float | None:
+        """A profile may break at zero and go on beyond, as a's does where only a*b is known."""
+        path, self.inside = self.inside, self.inside[:1]
+        distance = 2 * abs(self._profile.value)
+        if 0 < distance <= self._room and (mirror := self._visit(distance)).tau < target:
+            self.inside.append(mirror)
+            return None
+        self.inside = path
+        return 0.0
 
     def _visit(self, distance: float) -> Point:
         """Optimise from where the path so far leads or, failing that, from its last point."""

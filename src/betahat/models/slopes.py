@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from betahat.compiler.tracer import lift
 from betahat.core.values import Array
-from betahat.models.calls import Call
+from betahat.models.calls import Call, real_values
 from betahat.models.compiled import compile_call
 from betahat.models.parameters import Parameters
 
@@ -62,3 +63,17 @@ def full_covariance(parameters: Parameters, point: Array, free: Array) -> Array:
         diagonal[affected] = variances[j]
         np.fill_diagonal(matrix, diagonal)
     return matrix
+
+
+def through_ties(
+    jacobian: Callable[[Array], Any], parameters: Parameters
+) -> Callable[[Array], Any]:
+    """Make a Jacobian with a column for every parameter into one for the free ones."""
+
+    def of_free(point: Array) -> Any:
+        given = real_values(jacobian(point))
+        if given.shape[-1:] != (parameters.layout.size,):
+            return given
+        return given @ expanded(parameters, point, np.eye(len(point))).T
+
+    return of_free if parameters.ties else jacobian
