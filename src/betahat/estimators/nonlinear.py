@@ -11,20 +11,23 @@ import numpy as np
 from betahat.core.errors import ConvergenceError, InputError
 from betahat.core.notes import Note, warn
 from betahat.core.values import Array
-from betahat.inference import diagnosis
+from betahat.inference import diagnosis, scatter
 from betahat.inference.estimate import Curve, Description, Estimate
 from betahat.inference.minimum import Run, Settings
 from betahat.inference.squares import SumOfSquares
 from betahat.models.calls import Call, real_values
 from betahat.models.compiled import DISAGREES, compile_call
 from betahat.models.observations import Labels, Observations
-from betahat.models.residuals import CompiledModel, PythonModel, UserJacobianModel
+from betahat.models.residuals import CompiledModel, Model, PythonModel, UserJacobianModel
 from betahat.models.slopes import full_covariance
 from betahat.models.snapshot import LARGE, Seal
 from betahat.results.fit import Fit
+from betahat.solvers.appraisal import PATTERNED
 from betahat.solvers.descent import Stop
+from betahat.solvers.weighting import Weighting
 
 _CONVERGED, _BAD_START = int(Stop.CONVERGED), int(Stop.BAD_START)
+_COVARIANCE = int(Weighting.COVARIANCE)
 
 
 class Problem:
@@ -61,7 +64,7 @@ class Problem:
         compiled = compile_call(self.call)
         if isinstance(compiled, str):
             return compiled
-        run = Run(CompiledModel(compiled, self.observations(compiled.shape)), settings)
+        run = self._minimise(CompiledModel(compiled, self.observations(compiled.shape)), settings)
         if not (compiled.checked or compiled.confirm(run.state.x)):
             return DISAGREES
         if run.state.steep and run.state.stop in (Stop.BAD_START, Stop.STALLED):
@@ -75,12 +78,28 @@ class Problem:
             first = real_values(self.call.plain(self.call.parameters.start))
         observations = self.observations(first.shape)
         if not callable(jacobian):
-            return Run(PythonModel(self.call, observations, first), settings)
+            return self._minimise(PythonModel(self.call, observations, first), settings)
         model = UserJacobianModel(self.call, observations, first, self.derivatives(jacobian))
-        run = Run(model, settings)
+        run = self._minimise(model, settings)
         if run.state.stop != _BAD_START:
             model.check_jacobian(run.state)
         return run
+
+    def _minimise(self, model: Model, settings: Settings) -> Run:
+        """Run the solver from the start. Search if there is none, or if that run ends badly."""
+        arrays, data = self.predictors, model.observations
+        if len(arrays) == 1 and arrays[0][1].size == data.count and data.weighting != _COVARIANCE:
+            model.key = arrays[0][1].ravel()
+        search = settings.search
+        if search is False or not model.parameters.unstarted:
+            run = Run(model, settings)
+            if search is False or not (search or run.survey or _is_doubtful(run)):
+                return run
+        from betahat.inference.search import policy
+
+        if model.parameters.unstarted:
+            return policy.without_start(model, settings, [x for _, x in arrays])
+        return policy.reconsidered(run, [x for _, x in arrays])
 
     def _conclude(self, run: Run, notes: tuple[Note, ...]) -> Fit:
         s, model = run.state, run.model
@@ -109,14 +128,17 @@ class Problem:
             True,
             SumOfSquares(self.call, data, s.x, s.cost, model),
         )
-        if (
-            stop == _CONVERGED
-            and run.survey is None
-            and not parameters.fixed
-            and data.nobs > s.size
-        ):
-            return Fit(estimate)
-        return _qualified(estimate, run)
+        if run.survey or run.notes or parameters.fixed or data.nobs <= s.size or _is_doubtful(run):
+            return _qualified(estimate, run, self.labels)
+        return Fit(estimate)
+
+
+def _is_doubtful(run: Run) -> bool:
+    """Say, as quickly as can be, whether a run may have failed or its residuals deserve a note."""
+    s = run.state
+    if s.stop != _CONVERGED or s.pattern > PATTERNED or s.outliers or s.noise:
+        return True
+    return bool(run.model.observations.weighting and scatter.contradicts_sigma(run))
 
 
 class _Outcome:
@@ -144,7 +166,7 @@ class _Outcome:
         return self._run.model.values(self._run.state.x) if self._values is None else self._values
 
 
-def _qualified(estimate: Estimate, run: Run) -> Fit:
+def _qualified(estimate: Estimate, run: Run, labels: Labels) -> Fit:
     """Finish a fit that failed, or has fixed, bounded or undetermined parameters."""
     parameters, size = run.model.parameters, run.state.size
     failure = diagnosis.failure(run)
@@ -156,6 +178,7 @@ def _qualified(estimate: Estimate, run: Run) -> Fit:
         estimate.notes += notes
     else:
         free = estimate.unit_covariance()
+    estimate.notes += run.notes + (() if failure else scatter.faults(run, labels))
     if estimate.observations.nobs <= estimate.rank and estimate.observations.y.size:
         estimate.notes += (_no_freedom(estimate),)
     matrix = full_covariance(parameters, run.state.x, free)

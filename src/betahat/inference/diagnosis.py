@@ -97,8 +97,20 @@ def uncertainty(run: Run) -> tuple[Covariance, tuple[Note, ...]]:
     assert survey is not None
     # Creases also stand in for the curvature where J is singular, which it then nearly is.
     tolerance = max(rank_tolerance(s), 1e-6 if s.crease_count else 0)
-    found = covariance(s.factor[:-1, :-1], s.norms, survey.idle, tolerance)
+    stepped = np.isin(np.arange(s.size), list(run.steps))
+    found = covariance(s.factor[:-1, :-1], s.norms, survey.idle | stepped, tolerance)
     notes = []
+    if names := _named(run, stepped):
+        level = 1 if run.model.observations.absolute else s.spread or 1
+        for j, deviation in run.steps.items():
+            found.matrix[j] = found.matrix[:, j] = 0
+            found.matrix[j, j] = (deviation / level) ** 2
+        found = found._replace(rank=found.rank + len(names))
+        message = (
+            f"The model jumps at {listing(names)}, which is put in the middle of the best gap "
+            "between rows. The error covers the gaps that fit nearly as well."
+        )
+        notes.append(Note("step_position", names, message))
     if names := _named(run, found.tangled):
         message = (
             f"{listing(names)} cannot be told apart: the data determine only a combination of "

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Integral
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from betahat.core.errors import InputError
-from betahat.core.notes import listing
+from betahat.core.notes import Note, listing
 from betahat.core.records import Step
 from betahat.core.values import Array, Values
 from betahat.inference.probes import Survey
@@ -71,21 +72,34 @@ class Run:
     Attributes:
         state: the solver's, at the end.
         survey: of the surroundings of that point, unless it is plainly a minimum.
+        steps: the standard deviation of each parameter that is the position of a step.
+        notes: on how the start was found.
     """
 
-    __slots__ = ("_logs", "model", "settings", "state", "survey")
+    notes: tuple[Note, ...] = ()
+    steps: Mapping[int, float] = MappingProxyType({})
 
-    def __init__(self, model: Model, settings: Settings) -> None:
+    def __init__(
+        self,
+        model: Model,
+        settings: Settings,
+        start: Array | None = None,
+        steps: Mapping[int, float] | None = None,
+    ) -> None:
         self.model, self.settings = model, settings
         self._logs: list[Array] = []
         self.survey: Survey | None = None
         s = self.state = Descent.of_size(len(model.parameters.start))
-        if self._descend(model.parameters.start) == _CONVERGED and s.plain:
+        if (
+            self._descend(model.parameters.start if start is None else start) == _CONVERGED
+            and s.plain
+        ):
             return
+        self.steps = steps or {}
         for restarts_left in range(_MAX_RESTARTS, -1, -1):
             if s.stop not in (Stop.CONVERGED, Stop.STALLED) or (s.stop == _CONVERGED and s.plain):
                 return
-            self.survey = Survey(model, s)
+            self.survey = Survey(model, s, self.steps)
             if self.survey.better is None:
                 return
             if not restarts_left:
@@ -98,6 +112,20 @@ class Run:
             if self._descend(better) == Stop.BAD_START:  # it is finite, but its derivatives are not
                 self.state, previous.stop, previous.logged = previous, Stop.STALLED, 0
                 return
+
+    @property
+    def answered(self) -> bool:
+        """Whether the run ended at a minimum."""
+        return self.state.stop == _CONVERGED and not (self.survey and self.survey.flat.any())
+
+    @property
+    def sound(self) -> bool:
+        """Whether the data also determine every parameter there that is not on a bound."""
+        if not (self.answered and self.survey):
+            return self.answered
+        excused = self.survey.on_bound.sum() + len(self.steps)
+        s = self.state
+        return not self.survey.idle.any() and s.rank + excused >= s.size and s.condition < 1e10
 
     def _descend(self, start: Array) -> int:
         s, (method, max_steps, callback, lambda0, nu, _) = self.state, self.settings

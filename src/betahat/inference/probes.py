@@ -7,11 +7,12 @@ Only finite moves can tell these apart.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 
 from betahat.core.values import Array
+from betahat.models.exploration import guarded, hushed
 from betahat.models.residuals import Model
 from betahat.solvers.descent import Descent, Stop
 from betahat.solvers.verdict import rank_tolerance
@@ -29,16 +30,19 @@ class Survey:
         flat: those of them that are on a plateau, and do have an effect farther away.
     """
 
-    def __init__(self, model: Model, s: Descent) -> None:
+    def __init__(self, model: Model, s: Descent, settled: Container[int] = ()) -> None:
+        """The parameters in `settled` are known to be right, and are not looked along."""
         self._model, self._s = model, s
         self._noticeable = max(1e-7 * s.spread**2, 10 * s.resolution)
         self._lowest = s.cost - self._noticeable
         self.better: Array | None = None
         self.idle, self.flat = np.zeros((2, s.size), bool)
         self.on_bound = (s.x <= s.lower) | (s.x >= s.upper)
-        with np.errstate(all="ignore"):
+        with hushed():
+            self._values = guarded(model, s.x)
             for j in range(s.size):
-                self._look_along(j)
+                if j not in settled:
+                    self._look_along(j)
             for direction in self._null_directions():
                 for share in (*_SHARES, *-_SHARES):
                     self._rise(s.x + share * direction)
@@ -48,10 +52,7 @@ class Survey:
         s = self._s
         point = np.clip(point, s.lower, s.upper)
         s.evaluations += 1
-        try:
-            residuals = self._model.observations.weighted(self._model.values(point))[0]
-        except (ArithmeticError, ValueError):  # the user did not ask for a point this far out
-            return math.nan
+        residuals = self._model.observations.weighted(self._values(point))[0]
         cost = float(residuals @ residuals)
         if cost < self._lowest:
             self._lowest, self.better = cost, point

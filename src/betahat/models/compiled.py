@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from betahat.compiler.emitter import PADDING
+from betahat.compiler.rounding import bounded_routine_for
 from betahat.compiler.routine import routine_for
 from betahat.compiler.tracing import Routines, Trace, trace
 from betahat.core.values import Array
@@ -45,18 +46,31 @@ class Compiled:
 
     def values(self, vector: Array) -> Array:
         """Return the flattened values."""
-        return self._evaluate(vector, 1).ravel()
+        return self._evaluate(vector, self._entries, len(vector) + 1, 1).ravel()
 
     def linearisation(self, vector: Array) -> Array:
         """Return the derivatives in each parameter as rows, and then the values."""
-        return self._evaluate(vector, len(vector) + 1)
+        return self._evaluate(vector, self._entries, len(vector) + 1, len(vector) + 1)
 
-    def _evaluate(self, vector: Array, rows: int) -> Array:
-        count, routine = math.prod(self.shape), self.routine
-        block, out = np.empty((len(vector) + 1, self.stride(count))), np.empty((rows, count))
-        scratch = np.empty(self.cells)
-        streaming.evaluate(routine.prepare, routine.rows, self.inputs, scratch, vector, block, out)
+    @property
+    def _entries(self) -> tuple[int, int]:
+        return self.routine.prepare, self.routine.rows
+
+    def _evaluate(self, vector: Array, entries: tuple[int, int], written: int, kept: int) -> Array:
+        """Return the last rows of those that a pair of entries write."""
+        count = math.prod(self.shape)
+        block, out = np.empty((written, self.stride(count))), np.empty((kept, count))
+        streaming.evaluate(*entries, self.inputs, np.empty(self.cells), vector, block, out)
         return out
+
+    def _rounding(self, vector: Array) -> Array:
+        """Return a bound on the error of each value, in units of the roundoff."""
+        traced = trace(self.call.traced, len(vector), bounded_routine_for)
+        if isinstance(traced, str) or traced.shape != self.shape:
+            return np.zeros(1)
+        bounded = Compiled(self.call, traced)
+        addresses = traced.routine.addresses[2:]  # type: ignore[attr-defined]
+        return np.nan_to_num(bounded._evaluate(vector, addresses, 2, 2)[0], posinf=0)  # type: ignore[no-any-return]
 
     def confirm(self, vector: Array) -> bool:
         """Say whether the function agrees at a solution too. If so it is trusted from now on."""
@@ -81,9 +95,9 @@ class Compiled:
             errors = abs(ours - real)
             if errors.max() <= 1e-14 * abs(real).max() < math.inf:
                 return True
-            sensitivity = np.nan_to_num(abs(vector) @ abs(self.linearisation(vector)[:-1]))
-            largest = abs(real).max(initial=0, where=np.isfinite(real))
-            allowed = 1e-10 * (abs(real) + sensitivity) + 1e-12 * largest
+            allowed = 1e-12 * abs(real).max(initial=0, where=np.isfinite(real)) + 1e-10 * abs(real)
+            if (errors > allowed).any():  # terms may cancel, as in 1 - exp(-x) near 0
+                allowed += 1e-14 * self._rounding(vector)
             return bool(np.where(np.isfinite(real), errors <= allowed, ~np.isfinite(ours)).all())
 
 

@@ -14,28 +14,40 @@ from betahat.models.calls import Call, real_values
 from betahat.models.compiled import Compiled
 from betahat.models.differences import Neighbourhood
 from betahat.models.domain import store
-from betahat.models.observations import Observations
+from betahat.models.observations import NOTHING, Observations
 from betahat.solvers import least_squares, stored, streaming
-from betahat.solvers.descent import EPSILON, Descent
+from betahat.solvers.descent import EPSILON, Descent, Stop
 from betahat.solvers.weighting import Weighting, weigh_all
 
-_COVARIANCE = int(Weighting.COVARIANCE)
+_COVARIANCE, _CONVERGED = int(Weighting.COVARIANCE), int(Stop.CONVERGED)
 
 
 class CompiledModel:
     """Exact derivatives, with the whole solver in machine code."""
 
-    __slots__ = ("compiled", "observations", "parameters")
+    __slots__ = ("compiled", "key", "observations", "parameters")
     backend = "compiled"
 
-    def __init__(self, compiled: Compiled, observations: Observations) -> None:
-        self.compiled, self.observations = compiled, observations
+    def __init__(
+        self, compiled: Compiled, observations: Observations, key: Array = NOTHING
+    ) -> None:
+        """`key` is the predictor along which residuals are compared, if there is just one."""
+        self.compiled, self.observations, self.key = compiled, observations, key
         self.parameters = compiled.call.parameters
 
     def values(self, vector: Array) -> Array:
         """Return the model's value for each row."""
         values = self.compiled.values(vector)
         return values if len(values) > 1 else values.repeat(self.observations.count)
+
+    def stream(self) -> streaming.Stream:
+        """Return the model in the form that kernels take."""
+        code, data = self.compiled, self.observations
+        stride = code.stride(data.count, whole=data.weighting == _COVARIANCE)
+        blocks = np.empty((2, len(self.parameters.start) + 1, stride))
+        machine = code.routine.prepare, code.routine.rows, code.inputs
+        room = np.empty((2, code.cells)), blocks, np.empty(stride)
+        return streaming.Stream(*machine, data.count, data.y, data.scatter, data.weighting, *room)
 
     def advance(self, s: Descent, start: Array, max_steps: int, log_limit: int) -> int:
         """Begin the run or continue it, and return its `stop`."""
@@ -52,6 +64,7 @@ class CompiledModel:
             data.y,
             data.scatter,
             data.weighting,
+            self.key,
             start,
             self.parameters.bounds,
             data.nobs,
@@ -68,6 +81,7 @@ class PythonModel:
     """
 
     backend = "python"
+    key = NOTHING
 
     def __init__(self, call: Call, observations: Observations, first: Array) -> None:
         """`first` holds the function's values at the start."""
@@ -86,7 +100,7 @@ class PythonModel:
         self._quiet_at = math.inf  # the cost at which noise was last sought in vain
         self._steps: dict[int, float] = {}
 
-    def _evaluate(self, vector: Array) -> Array:
+    def evaluate(self, vector: Array) -> Array:
         values = np.empty(self._shape)
         store(values, self.call.plain, vector)
         return values.ravel()
@@ -97,7 +111,7 @@ class PythonModel:
         for point, values in (self._trial, self._current):
             if point == key:
                 return values
-        return self._evaluate(vector)
+        return self.evaluate(vector)
 
     def advance(self, s: Descent, start: Array, max_steps: int, log_limit: int) -> int:
         """Begin the run or continue it, and return its `stop`."""
@@ -108,11 +122,13 @@ class PythonModel:
                 self._careful, self._quiet_at = False, math.inf
                 least_squares.begin(self, s)
             least_squares.advance(self, s, log_limit)
+        if s.stop == _CONVERGED:
+            stored.appraise(s, self.values(s.x), *self._data, self.key)
         return s.stop
 
     def measure(self, s: Descent) -> None:
         if (key := s.trial.tobytes()) != self._trial[0]:
-            self._trial = key, self._evaluate(s.trial)
+            self._trial = key, self.evaluate(s.trial)
         stored.weigh_trial(s, self._trial[1], self._residuals, *self._data)
 
     def linearise(self, s: Descent) -> None:

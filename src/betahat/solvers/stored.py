@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.solvers import least_squares
+from betahat.solvers import appraisal, least_squares
 from betahat.solvers.descent import EPSILON, Descent
 from betahat.solvers.jit import allocating_kernel, kernel
 from betahat.solvers.triangular import clear, copy, dot, length
@@ -53,6 +53,21 @@ def factorise(s: Descent, linearisation: Array) -> None:
         for j in range(s.size + 1):
             copy(block[j, :count], linearisation[j, first:])
         absorb(s.factor, block, count, s.squared)
+
+
+@allocating_kernel
+def appraise(
+    s: Descent, values: Array, y: Array, scatter: Array, weighting: int, key: Array
+) -> None:
+    """Judge the residuals that the model's values leave. `key` orders the rows, or is empty."""
+    residuals, totals, cells = np.empty((1, len(values))), np.zeros(4), np.empty(BLOCK)
+    copy(residuals, values)
+    weigh_all(residuals, y, scatter, weighting)
+    s.outliers = 0
+    for first in range(0, len(values), appraisal.stride(len(values), BLOCK)):
+        rows = slice(first, first + BLOCK)
+        appraisal.appraise_block(s, residuals[0, rows], key[rows], totals, cells)
+    appraisal.conclude(s, totals, len(values), len(key) > 0)
 
 
 @kernel

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.solvers import least_squares
-from betahat.solvers.descent import Descent
+from betahat.solvers import appraisal, least_squares
+from betahat.solvers.descent import Descent, Stop
 from betahat.solvers.jit import allocating_kernel, call, implements, kernel
 from betahat.solvers.triangular import cholesky, clear, copy, dot
 from betahat.solvers.weighting import absorb, signal, weigh
@@ -134,6 +134,19 @@ def _trial_gradient(m: Stream, s: Descent) -> None:
     _cross(m, s, s.trial)
 
 
+@kernel
+def appraise(m: Stream, s: Descent, key: Array) -> None:
+    """Judge the residuals at the current point. `key` orders the rows, or is empty."""
+    totals, s.outliers = m.blocks[1, 0], 0
+    clear(totals)
+    _prepare(m, 0, s.x)
+    for first in range(0, m.total, appraisal.stride(m.total, len(m.roots))):
+        count = _fill(m, 0, s.x, first)
+        residuals = m.blocks[0, s.size, :count]
+        appraisal.appraise_block(s, residuals, key[first : first + count], totals, m.roots)
+    appraisal.conclude(s, totals, m.total, len(key) > 0)
+
+
 @allocating_kernel
 def advance(
     memory: Array,
@@ -146,6 +159,7 @@ def advance(
     y: Array,
     scatter: Array,
     weighting: int,
+    key: Array,
     start: Array,
     bounds: Array,
     nobs: int,
@@ -162,6 +176,8 @@ def advance(
         s.signal = signal(y, scatter, weighting, blocks[0, :1], roots)
         least_squares.begin(m, s)
     least_squares.advance(m, s, log_limit)
+    if s.stop == Stop.CONVERGED:
+        appraise(m, s, key)
     return s.stop
 
 

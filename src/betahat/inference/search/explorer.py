@@ -1,0 +1,169 @@
+"""One search of one model: draw a pool of points, learn the model's structure, and hunt."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from betahat.compiler.tape import to_graph
+from betahat.compiler.tracing import record
+from betahat.core.values import Array
+from betahat.inference.search import structure
+from betahat.inference.search.clues import Clues
+from betahat.inference.search.scales import Scales
+from betahat.models.exploration import PythonTables, guarded, thinned
+from betahat.models.residuals import CompiledModel, Model
+from betahat.solvers import least_squares
+from betahat.solvers.descent import Descent
+from betahat.solvers.search import hunt
+from betahat.solvers.search.hunt import MINIMA, SHORTLIST, Finds, Plan
+from betahat.solvers.search.separable import Separation
+
+#: The pool is drawn in this many lots, each of this many points.
+_LOTS, _LOT = 4, 256
+#: The most evaluations of a model in Python, and the most rows times columns of a compiled one.
+_PYTHON_BUDGET, _COMPILED_BUDGET = 2500, 4e7
+_NO_ROWS = np.empty((0, 0))
+
+
+def draw_pool(model: Model, clues: Clues, given: Array) -> Array:
+    """Return rows of plausible parameters. Those with a value in `given` mostly keep it.
+
+    If all are given, some rows are near them instead, and the rest are fresh.
+    """
+    limits, lots = model.parameters.limits(), []
+    whole, traced = not np.isnan(given).any(), None
+    if isinstance(model, CompiledModel):
+        traced = record(model.compiled.call.traced, len(given))
+    for lot in range(_LOTS):
+        points = np.tile(given * math.nan if whole or lot == _LOTS - 1 else given, (_LOT, 1))
+        if traced is not None and not isinstance(traced, str):
+            Scales(to_graph(traced.tape.steps, traced.index), traced.tape, clues, points, limits)
+        for j, column in enumerate(points.T):
+            if whole and lot == 0:
+                column[:, None] = clues.confined(
+                    given[j] * clues.spread(_LOT, -1, 1), *limits[:, j]
+                )
+            elif np.isnan(column[0]):
+                column[:, None] = clues.confined(clues.guesses(_LOT), *limits[:, j])
+        lots.append(points)
+    return np.stack(lots, axis=1).reshape(-1, len(given))
+
+
+def separation(model: Model, linear: Array) -> Separation:
+    """Return the solver's states for a search."""
+    parameters, data = model.parameters, model.observations
+    outer, inner = states = [Descent.of_size(len(linear)) for _ in range(2)]
+    for s in states:
+        least_squares.set_task(s, np.zeros_like(linear), parameters.bounds, data.nobs, 1)
+        s.signal = float(np.linalg.norm(data.weighted(np.zeros(data.count))))
+    # Terms that are nearly alike would take huge heights that cancel, so they count as the same.
+    inner.precision = outer.precision = 1e-11
+    if not isinstance(model, CompiledModel):
+        outer.precision = 1e-7
+    return Separation(outer, inner, linear, np.ones_like(linear))
+
+
+class Explorer:
+    """A model and what is known of its form.
+
+    Attributes:
+        linear: 1 for each parameter that is solved for exactly.
+        rounding: a difference in cost that rounding can explain.
+        terms: for each additive term, its linear parameter and 1 for each of its others.
+    """
+
+    def __init__(self, model: Model, predictors: Sequence[Array], given: Array, seed: int) -> None:
+        self.model, self.clues = model, Clues(model.observations, predictors, seed)
+        self.pool = draw_pool(model, self.clues, given)
+        self.evaluations, self.linear = 0, np.zeros_like(given)
+        self.terms: dict[int, Array] = {}
+        self.rounding = 1e-24 * float(
+            np.sum(model.observations.weighted(np.zeros(self.clues.count)) ** 2)
+        )
+        self._use(model)
+
+    def _use(self, model: Model) -> None:
+        self._part, self._values = model, guarded(model, model.parameters.start)
+
+    def _weighted(self, point: Array) -> Array:
+        self.evaluations += 1
+        return self._part.observations.weighted_changes(self._values(point)).ravel()
+
+    def _lively(self, count: int) -> list[Array]:
+        """Return some points of the pool at which the model is finite, and if possible varies."""
+        found: list[list[Array]] = [[], []]
+        for point in self.pool[:100]:
+            if (variation := np.ptp(self._weighted(point))) < 1e150:
+                found[not variation].append(point)
+            if len(found[0]) == count or len(found[1]) > 20:
+                break
+        return [*found[0], *found[1], self.pool[0]][:count]
+
+    def study(self, rows: int) -> None:
+        """Find the linear parameters and the terms. Work on about `rows` rows from now on."""
+        order = self.clues.order
+        if len(order) > 2 * rows:
+            places = (np.arange(rows) + self.clues.random.random(rows)) * len(order) / rows
+            self._use(
+                thinned(self.model, order[places.astype(int)], self._lively(1)[0]) or self.model
+            )
+        points = np.array(self._lively(8))
+        limits = self.model.parameters.limits()
+        self.linear = structure.linear_parameters(self._weighted, points, limits)
+        if 1 < self.linear.sum() < len(self.linear) - 1:
+            self.terms = structure.terms(self._weighted, points, self.linear)
+
+    def on_all_rows(self, minima: Array) -> Array:
+        """Go back to all the rows, and rank again the minima that may be the best there."""
+        if self._part is self.model:
+            return minima
+        self._use(self.model)
+        close = minima[minima[:, 0] <= 1.1 * minima[0, 0]][:3]
+        rows = self.project(close[:, 1:], 3 if len(close) > 1 else 0)
+        return rows[np.argsort(rows[:, 0])]
+
+    def plan(self, effort: int) -> Plan:
+        """Return the plan of a hunt. An `effort` of 1 suits most models."""
+        nonlinear, size = 1 - self.linear, len(self.linear)
+        singles = np.diag(nonlinear)[nonlinear > 0] if nonlinear.sum() > 1 else []
+        parts = np.array([nonlinear, *self.terms.values(), *singles])
+        if isinstance(self._part, CompiledModel):
+            draws, budget = 20, _COMPILED_BUDGET / (self._part.observations.count + 50) / (size + 1)
+        else:
+            draws, budget = 12, _PYTHON_BUDGET
+        heights = np.array(list(self.terms), float)
+        return Plan(self.pool, parts, heights, draws, 3 * effort, int(max(budget, 300) * effort))
+
+    def hunt(self, seeds: Sequence[Array], effort: int) -> Array:
+        """Return rows of a cost and a minimum, the best first. Some may be reached from `seeds`."""
+        size = len(self.linear)
+        finds = Finds(np.empty((MINIMA, size + 1)), np.empty((SHORTLIST, size + 1)), np.empty(size))
+        hunt.forget(finds.minima)
+        reached = self.project(seeds or self.pool[:1], 100 if seeds else 0)
+        if seeds or self.linear.all():
+            reached = reached[np.argsort(reached[:, 0])]
+            finds.minima[: len(reached)] = reached
+        if not self.linear.all():
+            self._run(self.plan(effort), finds, _NO_ROWS, 0)
+        return finds.minima[finds.minima[:, 0] < math.inf]
+
+    def project(self, points: Any, max_steps: int = 0) -> Array:
+        """Return a row of a cost and a point for each point, after its projection and some steps."""
+        rows = np.column_stack([np.zeros(len(points)), points])
+        idle = Plan(_NO_ROWS, _NO_ROWS, rows[0], 0, 0, 0)
+        self._run(idle, Finds(_NO_ROWS, _NO_ROWS, rows[0]), rows, max_steps)
+        return rows
+
+    def _run(self, plan: Plan, finds: Finds, rows: Array, max_steps: int) -> None:
+        model, work = self._part, separation(self._part, self.linear)
+        if isinstance(model, CompiledModel):
+            hunt.run_compiled(model.stream(), work, plan, finds, rows, max_steps)
+        else:
+            tables = PythonTables(self._values, model.observations, self.linear)
+            hunt.project_all(tables, work, rows, max_steps)
+            hunt.hunt(tables, work, plan, finds)
+        self.evaluations += work.outer.evaluations + work.inner.evaluations

@@ -1,0 +1,153 @@
+"""When to search, and what to make of the result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from betahat.core.notes import Note, listing
+from betahat.core.values import Array
+from betahat.inference import scatter
+from betahat.inference.minimum import DEFAULTS, Run, Settings
+from betahat.inference.search.explorer import Explorer
+from betahat.inference.search.refinement import canonical, place_step
+from betahat.models.exploration import hushed
+from betahat.models.residuals import Model
+from betahat.solvers.descent import Stop
+
+#: A larger model is only ever fitted from its start.
+MAX_PARAMETERS = 60
+#: The rows and the effort of the first hunt, and of a second if the first ends badly.
+_HUNTS = ((500, 1), (4000, 2))
+#: A minimum whose cost is within this many variances of the best fits as well as it does.
+_AS_GOOD = 4.0
+
+
+def without_start(model: Model, settings: Settings, predictors: Sequence[Array]) -> Run:
+    """Find the best minimum of a model in which some parameters have no start."""
+    if len(model.parameters.start) > MAX_PARAMETERS:
+        return Run(model, settings)
+    search = _Search(model, settings, predictors)
+    run = search.best_run(None) or Run(model, settings)
+    names = model.parameters.unstarted
+    if not search.explorer.linear.all():
+        run.notes += (Note("searched", names, f"A search found starts for {listing(names)}."),)
+    return search.reported(run)
+
+
+def reconsidered(first: Run, predictors: Sequence[Array]) -> Run:
+    """Search beyond a run from the user's start, and return the run that is to be reported."""
+    settings, s = first.settings, first.state
+    budget_spent = s.stop == Stop.OUT_OF_STEPS and settings.max_steps != DEFAULTS.max_steps
+    if s.size > MAX_PARAMETERS or s.stop in (Stop.BAD_START, Stop.CALLBACK) or budget_spent:
+        return first
+    fault = _fault(first)
+    if not (fault or settings.search):
+        return first
+    search = _Search(first.model, settings, predictors)
+    other = search.best_run(first)
+    if other is None:
+        return first
+    gain, noticeable = s.cost - other.state.cost, 1e-3 * other.state.spread**2 + s.resolution
+    rescued = other.answered and not first.answered and gain > -noticeable
+    if not (rescued or gain > noticeable):
+        first.state.evaluations = other.state.evaluations
+        return search.reported(first) if settings.search else first
+    if first.sound and not settings.search and (not other.answered or scatter.is_misfit(other)):
+        first.state.evaluations = other.state.evaluations
+        first.notes += (_rival(first, other),) if other.sound else ()
+        return first
+    message = (
+        f"From the given start the fit {fault or 'ended in another minimum'}, with a sum of "
+        f"squares of {s.cost:.4g}. These estimates come from a search."
+    )
+    other.notes += (Note("searched", (), message),)
+    return search.reported(other)
+
+
+def _fault(run: Run) -> str:
+    if not run.answered:
+        return "did not converge"
+    if not run.sound:
+        return "left some parameters undetermined"
+    return "left residuals that are not noise" if scatter.is_misfit(run) else ""
+
+
+def _rival(run: Run, other: Run) -> Note:
+    ours, theirs = run.state, other.state
+    verdict = "better" if theirs.cost < ours.cost else "about as well"
+    apart = abs(theirs.x - ours.x) > ours.errors * ours.spread
+    names = tuple(np.array(run.model.parameters.free.labels)[apart].tolist())
+    advice = " search=True takes it." * (theirs.cost < ours.cost)
+    message = (
+        f"Another minimum fits {verdict}, with a sum of squares of {theirs.cost:.5g} against "
+        f"{ours.cost:.5g}, at {run.model.parameters.describe(theirs.x)}.{advice}"
+    )
+    return Note("other_minimum", names, message, True)
+
+
+class _Search:
+    explorer: Explorer
+
+    def __init__(self, model: Model, settings: Settings, predictors: Sequence[Array]) -> None:
+        self._model, self._settings, self._predictors = model, settings, predictors
+        parameters = model.parameters
+        self._given = parameters.start.copy()
+        for name in parameters.unstarted:
+            self._given[parameters.free.places[name]] = math.nan
+        self._minima: Array = np.empty((0, 0))
+
+    def best_run(self, first: Run | None) -> Run | None:
+        """Hunt, and run the solver on all the data from the best point, if there is one."""
+        best, spent = None, first.state.evaluations if first else 0
+        seeds = [first.state.x, self._given] if first else []
+        for seed, (rows, effort) in enumerate(_HUNTS):
+            with hushed():
+                explorer = self.explorer = Explorer(
+                    self._model, self._predictors, self._given, seed
+                )
+                explorer.study(rows)
+                minima = explorer.hunt(seeds, effort)
+                if not len(minima):
+                    continue
+                self._minima = minima = explorer.on_all_rows(minima)
+                point = canonical(explorer, minima[0, 1:], self._given)
+            run = self._finished(point)
+            spent, seeds = spent + explorer.evaluations + run.state.evaluations, [run.state.x]
+            if best is None or run.state.cost < best.state.cost * (1 - 1e-6) or not best.answered:
+                best = run
+            if (best.sound and not scatter.is_misfit(best)) or explorer.linear.all():
+                break
+        if best is None or best.state.stop == Stop.BAD_START:
+            return None
+        best.state.evaluations = spent
+        return best
+
+    def _finished(self, point: Array) -> Run:
+        """Run the solver, and put the position of any step where it fits best."""
+        run = Run(self._model, self._settings, point)
+        if run.survey is None or run.state.stop != Stop.CONVERGED or not run.survey.flat.any():
+            return run
+        point, steps = run.state.x, {}
+        for j in np.flatnonzero(run.survey.flat).tolist() * min(run.survey.flat.sum(), 2):
+            with hushed():
+                if placed := place_step(self.explorer, point, j):
+                    point, steps[j] = placed
+        return Run(self._model, self._settings, point, steps) if steps else run
+
+    def reported(self, run: Run) -> Run:
+        """Add a note if the search met a different minimum that fits as well."""
+        s = run.state
+        variance = 1 if self._model.observations.absolute else s.spread**2
+        for cost, *point in self._minima if run.sound and not run.steps else ():
+            if 1e-3 * variance + 100 * s.resolution < cost - s.cost < _AS_GOOD * variance:
+                with hushed():
+                    start = canonical(self.explorer, np.array(point), s.x)
+                other = Run(self._model, DEFAULTS, start)
+                apart = abs(other.state.x - s.x) > 4 * math.sqrt(variance) * s.errors
+                if other.sound and apart.any() and other.state.cost > s.cost + 1e-3 * variance:
+                    run.notes += (_rival(run, other),)
+                    break
+        return run

@@ -1,0 +1,1 @@
+"""A search for the least sum of squares from many starts."""
