@@ -8,12 +8,15 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba import types
 from numba.core import event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic, overload, register_jitable
 from platformdirs import user_cache_dir
 
@@ -77,9 +80,37 @@ def allocating_kernel(function: F) -> F:
     return _compiled(function, **_OPTIONS)
 
 
+class _UnfinishedLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Keeps a function as IR for its callers to link, and makes no machine code of it.
+
+    Numba would optimise and assemble each level of calls together with all those below it, which
+    doubles the time to compile a solver. Only the outermost level is ever run.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        """The kernel that calls it is optimised."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class _CalleeCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _UnfinishedLibrary(self.state.targetctx.codegen(), function.__name__)
+        return super().compile_extra(function)
+
+
+_CALLEE = {**_NO_ALLOCATION, "pipeline_class": _CalleeCompiler}
+
+
 def two_way(function: F) -> F:
     """Control flow that is compiled when a kernel calls it, and interpreted when Python does."""
-    return cast(F, register_jitable(**_NO_ALLOCATION, **_own_options(function))(function))
+    return cast(F, register_jitable(**_CALLEE, **_own_options(function))(function))
 
 
 def implements(method: Callable[..., Any], model: type) -> Callable[[F], F]:
@@ -89,7 +120,7 @@ def implements(method: Callable[..., Any], model: type) -> Callable[[F], F]:
         def choose(*args: Any) -> F | None:
             return function if getattr(args[0], "instance_class", None) is model else None
 
-        options = _NO_ALLOCATION | _own_options(function)
+        options = _CALLEE | _own_options(function)
         overload(method, jit_options=options, strict=False)(choose)
         return function
 
