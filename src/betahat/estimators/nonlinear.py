@@ -28,6 +28,8 @@ from betahat.solvers.weighting import Weighting
 
 _CONVERGED, _BAD_START = int(Stop.CONVERGED), int(Stop.BAD_START)
 _COVARIANCE = int(Weighting.COVARIANCE)
+#: Past this condition number, the rounding of a polynomial's powers begins to show.
+_ILL_CONDITIONED = 1e9
 
 
 class Problem:
@@ -49,16 +51,23 @@ class Problem:
         """Return the user's Jacobian as a function of the free parameters."""
         raise NotImplementedError
 
-    def solve(self, jacobian: Any, settings: Settings) -> Fit:
-        """Find the minimum, in machine code if that can be done."""
-        obstacle = None
-        if jacobian is None:
-            outcome = self._run_compiled(settings)
-            if isinstance(outcome, Run):
-                return self._conclude(outcome, ())
-            obstacle = outcome
-        run = self._run_in_python(jacobian, settings)
-        return self._conclude(run, (python_note(obstacle),) if obstacle else ())
+    def solve(self, jacobian: Any, settings: Settings, *, alone: bool = False) -> Fit:
+        """Find the minimum, in machine code if that can be done.
+
+        Args:
+            alone: whether the result goes straight to the user, and so may be of another kind.
+        """
+        notes: tuple[Note, ...] = ()
+        run = self._run_compiled(settings) if jacobian is None else ""
+        if isinstance(run, str):
+            notes = (python_note(run),) if run else ()
+            run = self._run_in_python(jacobian, settings)
+        if alone and (run.survey or run.state.condition > _ILL_CONDITIONED):
+            from betahat.estimators.offset_polynomial import as_polynomial
+
+            if exact := as_polynomial(run.model, self.describe()):
+                return exact
+        return self._conclude(run, notes)
 
     def _run_compiled(self, settings: Settings) -> Run | str:
         compiled = compile_call(self.call)
@@ -129,7 +138,9 @@ class Problem:
             SumOfSquares(self.call, data, s.x, s.cost, model),
         )
         if run.survey or run.notes or parameters.fixed or data.nobs <= s.size or _is_doubtful(run):
-            return _qualified(estimate, run, self.labels)
+            failure = diagnosis.failure(run)
+            estimate.notes += run.notes + (() if failure else scatter.faults(run, self.labels))
+            return qualified(estimate, run, failure)
         return Fit(estimate)
 
 
@@ -166,19 +177,17 @@ class _Outcome:
         return self._run.model.values(self._run.state.x) if self._values is None else self._values
 
 
-def _qualified(estimate: Estimate, run: Run, labels: Labels) -> Fit:
+def qualified(estimate: Estimate, run: Run, failure: Note | None) -> Fit:
     """Finish a fit that failed, or has fixed, bounded or undetermined parameters."""
     parameters, size = run.model.parameters, run.state.size
-    failure = diagnosis.failure(run)
     if failure:
         free, estimate.converged = np.full((size, size), math.nan), False
         estimate.notes = (failure, *estimate.notes)
     elif run.survey:
         (free, estimate.rank, _), notes = diagnosis.uncertainty(run)
-        estimate.notes += notes
+        estimate.notes = notes + estimate.notes
     else:
         free = estimate.unit_covariance()
-    estimate.notes += run.notes + (() if failure else scatter.faults(run, labels))
     if estimate.observations.nobs <= estimate.rank and estimate.observations.y.size:
         estimate.notes += (_no_freedom(estimate),)
     matrix = full_covariance(parameters, run.state.x, free)

@@ -17,7 +17,8 @@ from betahat.solvers.descent import Stop
 from betahat.solvers.verdict import rank_tolerance
 
 
-def _named(run: Run, mask: Mask) -> tuple[str, ...]:
+def named(run: Run, mask: Mask) -> tuple[str, ...]:
+    """Return the names of the marked free parameters."""
     return tuple(np.array(run.model.parameters.free.labels)[mask].tolist())
 
 
@@ -50,7 +51,7 @@ def failure(run: Run) -> Note | None:
     if s.stop == Stop.CONVERGED:
         if survey is None or not survey.flat.any():
             return None
-        names = _named(run, survey.flat)
+        names = named(run, survey.flat)
         return Note(
             "zero_gradient",
             names,
@@ -72,7 +73,7 @@ def failure(run: Run) -> Note | None:
 
 def _cause(run: Run) -> tuple[tuple[str, ...], str]:
     s = run.state
-    moving = _named(run, abs(s.newton) > 0.1 * abs(s.newton).max())
+    moving = named(run, abs(s.newton) > 0.1 * abs(s.newton).max())
     if s.condition > 1e6:
         return moving, (
             f"The effects of {listing(moving)} have become nearly alike, so the best fit may lie "
@@ -100,7 +101,7 @@ def uncertainty(run: Run) -> tuple[Covariance, tuple[Note, ...]]:
     stepped = np.isin(np.arange(s.size), list(run.steps))
     found = covariance(s.factor[:-1, :-1], s.norms, survey.idle | stepped, tolerance)
     notes = []
-    if names := _named(run, stepped):
+    if names := named(run, stepped):
         level = 1 if run.model.observations.absolute else s.spread or 1
         for j, deviation in run.steps.items():
             found.matrix[j] = found.matrix[:, j] = 0
@@ -111,25 +112,30 @@ def uncertainty(run: Run) -> tuple[Covariance, tuple[Note, ...]]:
             "between rows. The error covers the gaps that fit nearly as well."
         )
         notes.append(Note("step_position", names, message))
-    if names := _named(run, found.tangled):
+    if names := named(run, found.tangled):
         message = (
             f"{listing(names)} cannot be told apart: the data determine only a combination of "
             "them, so their errors are infinite. Fix one, or write the model with fewer."
         )
         notes.append(Note("not_identifiable", names, message, True))
-    if names := _named(run, survey.idle):
+    if names := named(run, survey.idle):
         message = (
             f"The data do not determine {listing(names)}, which near this estimate "
             f"{'has' if len(names) == 1 else 'have'} no effect on the model."
         )
         notes.append(Note("undetermined", names, message, True))
-    if names := _named(run, survey.on_bound):
-        sides = [
-            f"{name} is on its {'lower' if value <= low else 'upper'} bound, {value:g}"
-            for name, value, low in zip(
-                names, s.x[survey.on_bound], s.lower[survey.on_bound], strict=True
-            )
-        ]
-        message = f"{listing(sides)}. A symmetric error or interval does not hold there."
-        notes.append(Note("at_bound", names, message, True))
-    return found, tuple(notes)
+    return found, (*notes, *bound_notes(run))
+
+
+def bound_notes(run: Run) -> tuple[Note, ...]:
+    """Return a note on the estimates that are on a bound, if any are."""
+    s = run.state
+    on_bound = (s.x <= s.lower) | (s.x >= s.upper)
+    if not (names := named(run, on_bound)):
+        return ()
+    sides = [
+        f"{name} is on its {'lower' if value <= low else 'upper'} bound, {value:g}"
+        for name, value, low in zip(names, s.x[on_bound], s.lower[on_bound], strict=True)
+    ]
+    message = f"{listing(sides)}. A symmetric error or interval does not hold there."
+    return (Note("at_bound", names, message, True),)

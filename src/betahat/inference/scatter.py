@@ -60,8 +60,8 @@ def faults(run: Run, labels: Labels) -> tuple[Note, ...]:
         if (far := residuals > outlier_limit(s)).any():
             message = (
                 f"There {'is an outlier' if far.sum() == 1 else 'are outliers'} at "
-                f"{labels.rows(far)}, up to {residuals.max() / _rest(residuals, far):.3g} times the "
-                'scatter of the rest. Check the data, or use loss="huber".'
+                f"{labels.rows(far)}, up to {residuals.max() / _rest(residuals, far):.3g} times "
+                'the scatter of the rest. Check the data, or use loss="huber".'
             )
             notes.append(Note("outliers", (), message, True))
     if s.noise > 0.1 * math.sqrt(s.cost) > 0.5 * s.noise:

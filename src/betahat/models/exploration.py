@@ -1,4 +1,4 @@
-"""A model made ready for points that nobody asked for: on fewer rows, and safe from its failures."""
+"""A model made ready for points that nobody asked for: on fewer rows, and safe from failure."""
 
 from __future__ import annotations
 

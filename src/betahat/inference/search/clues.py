@@ -57,7 +57,7 @@ class Clues:
         distances = np.ceil(n ** (1 - uniform[1] ** 1.5) * 0.7).astype(int)
         forward = uniform[2] * (n - 1) >= anchors
         neighbours = np.clip(anchors + np.where(forward, distances, -distances), 0, n - 1)
-        return self.order[np.hstack([anchors, neighbours, np.tile([0, n - 1], (count, 1))])]
+        return self.order.take(np.hstack([anchors, neighbours, np.tile([0, n - 1], (count, 1))]))
 
     def cycles(self, count: int) -> Array:
         """Return how many times the response may repeat between the first and the last row."""

@@ -129,7 +129,7 @@ class Explorer:
     def plan(self, effort: int) -> Plan:
         """Return the plan of a hunt. An `effort` of 1 suits most models."""
         nonlinear, size = 1 - self.linear, len(self.linear)
-        singles = np.diag(nonlinear)[nonlinear > 0] if nonlinear.sum() > 1 else []
+        singles = np.diag(nonlinear)[nonlinear * nonlinear.sum() > 1]
         parts = np.array([nonlinear, *self.terms.values(), *singles])
         if isinstance(self._part, CompiledModel):
             draws, budget = 20, _COMPILED_BUDGET / (self._part.observations.count + 50) / (size + 1)
@@ -152,7 +152,7 @@ class Explorer:
         return finds.minima[finds.minima[:, 0] < math.inf]
 
     def project(self, points: Any, max_steps: int = 0) -> Array:
-        """Return a row of a cost and a point for each point, after its projection and some steps."""
+        """Return a row of a cost and a point for each point, projected and moved some steps."""
         rows = np.column_stack([np.zeros(len(points)), points])
         idle = Plan(_NO_ROWS, _NO_ROWS, rows[0], 0, 0, 0)
         self._run(idle, Finds(_NO_ROWS, _NO_ROWS, rows[0]), rows, max_steps)

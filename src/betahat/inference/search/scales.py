@@ -200,7 +200,7 @@ class Scales:
                 self._fill(term, target, wave=wave)
 
     def _locate(self, values: Array, centre: Any) -> tuple[Array, Any]:
-        """Return a number that cancels the values at one row, just outside them, or is like them."""
+        """Return a number that cancels the values at a row or just outside them, or is as big."""
         clues, count = self._clues, self._count
         self._pair = (self._pair + 1) % PAIRS
         here, near = values[:, self._pair, None], values[:, PAIRS + self._pair, None]

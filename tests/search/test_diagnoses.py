@@ -1,0 +1,90 @@
+"""When a fit from a start is replaced, and what is said of fits that are good and bad."""
+
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import betahat as bh
+
+X = np.linspace(0, 30, 150)
+NOISE = np.random.default_rng(3).normal(0, 0.05, 150)
+
+
+def peak(x, a, m, s):
+    return a * np.exp(-(((x - m) / s) ** 2))
+
+
+def codes(fit):
+    return [note.code for note in fit.notes]
+
+
+def test_a_good_start_is_not_followed_by_a_search():
+    fit = bh.fit(peak, X, peak(X, 4, 9, 1) + NOISE, start=[3, 9.3, 1.2])
+    assert (fit.evaluations < 12, fit.notes) == (True, ())
+
+
+@pytest.mark.parametrize("start", [[1, 25, 0.5], [1, 500, 1], [0, 0, 1]])
+def test_a_start_that_misses_is_rescued_unless_that_is_forbidden(start):
+    y = peak(X, 4, 9, 1) + NOISE
+    fit = bh.fit(peak, X, y, start=start)
+    assert_allclose(fit.params, [4, 9, 1], rtol=0.02)
+    with warnings.catch_warnings(action="ignore"):
+        assert bh.fit(peak, X, y, start=[1, 25, 0.5], search=False).params["m"] > 20
+
+
+def test_one_peak_of_several_may_be_fitted_on_purpose():
+    y = peak(X, 4, 9, 1) + peak(X, 2, 21, 1) + NOISE
+    with pytest.warns(bh.FitWarning):
+        kept, best = (bh.fit(peak, X, y, [1, 20.5, 1], search=search) for search in (None, True))
+    assert (round(kept.params["m"]), codes(kept)) == (21, ["other_minimum", "residual_structure"])
+    assert (round(best.params["m"]), codes(best)) == (9, ["searched", "residual_structure"])
+
+
+def test_exchangeable_terms_stay_with_their_starts():
+    def decays(t, a, slow, b, fast):
+        return a * np.exp(-slow * t) + b * np.exp(-fast * t)
+
+    y = decays(X, 2, 0.1, 5, 1.5) + NOISE
+    for start, rates in (([1, 40, 1, 900], [0.1, 1.5]), ([1, 900, 1, 40], [1.5, 0.1])):
+        assert_allclose(np.asarray(bh.fit(decays, X, y, start).params)[1::2], rates, rtol=0.1)
+
+
+def test_a_minimum_that_fits_as_well_is_reported():
+    y = peak(X, 0.3, 8, 0.5) + peak(X, 0.3, 22, 0.5) + NOISE / 100
+    with pytest.warns(bh.FitWarning) as warned:
+        bh.fit(peak, X, y)
+    assert "Another minimum fits about as well" in str(warned[0].message)
+
+
+@pytest.mark.parametrize("jacobian", [None, "finite"])
+@pytest.mark.parametrize("rows", [np.arange(150), np.random.default_rng(0).permutation(150)])
+def test_structure_is_found_in_any_order_of_rows(rows, jacobian):
+    y = 4 / (1 + (X - 15) ** 2 / 4) + NOISE
+    with pytest.warns(bh.FitWarning, match="residuals have structure"):
+        bh.fit(peak, X[rows], y[rows], start=[3, 14, 2], jacobian=jacobian)
+
+
+def test_an_outlier_is_named():
+    y = peak(X, 4, 9, 1) + NOISE + 0.5 * (np.arange(150) == 100)
+    with pytest.warns(bh.FitWarning, match="outlier at index 100,"):
+        bh.fit(peak, X, y, start=[3, 9, 1])
+
+
+@pytest.mark.parametrize(("sigma", "message"), [(0.03, "too small"), (0.1, "too large")])
+def test_a_chi_square_that_contradicts_sigma(sigma, message):
+    with pytest.warns(bh.FitWarning, match=message):
+        bh.fit(peak, X, peak(X, 4, 9, 1) + NOISE, start=[3, 9, 1], sigma=sigma)
+
+
+@pytest.mark.parametrize("rows", [8, 20, 100, 2000])
+def test_healthy_fits_stay_quiet(rows):
+    rng = np.random.default_rng(rows)
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        for k in range(600):
+            x = rng.uniform(0, 4, rows) if k % 3 == 0 else np.linspace(0, 4, rows)
+            y = 5 * np.exp(-x) + 1 + rng.normal(0, 0.05, rows)
+            start, sigma = [4, 2, 0] if k % 20 else None, 0.05 if k % 2 else None
+            bh.fit(lambda x, a, k, c: a * np.exp(-k * x) + c, x, y, start, sigma=sigma)
+    assert len(warned) < 12
