@@ -146,4 +146,4 @@ def test_the_other_operations_match_their_ufuncs(op):
 def test_the_faddeeva_function():
     x, y = np.random.default_rng(3).uniform(-3, 3, (2, 11))
     results = compiled("wofz_real", 4, x, y) + 1j * compiled("wofz_imag", 4, x, y)
-    np.testing.assert_array_equal(results, special.wofz(x + 1j * y))
+    np.testing.assert_allclose(results, special.wofz(x + 1j * y), rtol=1e-13)

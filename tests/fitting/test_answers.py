@@ -117,13 +117,14 @@ def test_sigma_weights_and_covariance_match_linear_algebra(rows, jacobian):
     x = np.linspace(0, 1, rows)
     sigma = 0.1 + x / 5
     correlated = np.outer(sigma, sigma) * 0.6 ** abs(np.subtract.outer(*[np.arange(rows)] * 2))
-    y = 1 + 2 * x + sigma * np.random.default_rng(rows).normal(size=rows)
+    noise = np.random.default_rng(rows).normal(size=rows)
     design = np.c_[np.ones(rows), x]
 
     def fit(**noise):
         return bh.fit(lambda x, a, b: a + b * x, x, y, [1, 1], jacobian=jacobian, **noise)
 
-    for given, matrix in ((sigma, np.diag(sigma**2)), (correlated, correlated)):
+    for given, matrix in ((correlated, correlated), (sigma, np.diag(sigma**2))):
+        y = 1 + 2 * x + np.linalg.cholesky(matrix) @ noise
         params, cov = linear_solution(design, y, np.linalg.inv(matrix))
         found = fit(sigma=given)
         assert_allclose(found.params, params, rtol=1e-6)
@@ -271,7 +272,7 @@ def test_an_array_of_parameters_and_a_grid_of_data():
 @both_backends
 def test_a_minimum_at_infinity_has_no_finite_errors(jacobian):
     x = np.linspace(1, 2, 20)
-    y = 2 * x + 0.01 * x**2 + np.random.default_rng(0).normal(0, 0.001, 20)
+    y = 2 * x + 0.01 * x**2 + np.random.default_rng(0).normal(0, 0.01, 20)
     bounds = {"km": (0, None)}
     with pytest.warns(bh.FitWarning, match="v and km"):
         fit = bh.fit(

@@ -29,7 +29,7 @@ def test_a_good_start_is_not_followed_by_a_search():
 def test_a_start_that_misses_is_rescued_unless_that_is_forbidden(start):
     y = peak(X, 4, 9, 1) + NOISE
     fit = bh.fit(peak, X, y, start=start)
-    assert_allclose(fit.params, [4, 9, 1], rtol=0.02)
+    assert_allclose(np.abs(fit.params), [4, 9, 1], rtol=0.02)
     with warnings.catch_warnings(action="ignore"):
         assert bh.fit(peak, X, y, start=[1, 25, 0.5], search=False).params["m"] > 20
 

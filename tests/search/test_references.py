@@ -40,8 +40,7 @@ def test_wild_models_with_no_start(shared):
     for name, f, x, true, _ in module(shared / "pitfalls/wild_models.py").CASES:
         y = np.asarray(f(x, *true))
         y = y + rng.normal(0, 0.01 * np.sqrt(np.mean(y**2)), y.shape)
-        start = [None] * len(true) if name == "peak_sum" else None
-        if bh.fit(f, x, y, start).rss > bh.fit(f, x, y, true).rss * (1 + 1e-5):
+        if bh.fit(f, x, y, [None] * len(true)).rss > bh.fit(f, x, y, true).rss * (1 + 1e-5):
             missed.append(name)
     assert not missed
 
