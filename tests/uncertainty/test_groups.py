@@ -97,6 +97,18 @@ def test_shared_parameters_that_cannot_be_told_apart_are_named():
     assert fit.stderr["d"] == math.inf > fit.stderr["k"]
 
 
+def test_a_group_in_another_valley_is_found():
+    generator = np.random.default_rng(0)
+    run, x = np.arange(20).repeat(50), np.tile(np.linspace(0, 10, 50), 20)
+    centers = np.r_[1.5, 8.5, generator.normal(5, 0.2, 18)]
+    y = 3 * np.exp(-((x - centers[run]) ** 2) / 0.3) + generator.normal(0, 0.05, 1000)
+    formula, data = "y ~ a[run]*exp(-(x - c[run])^2/w)", {"run": run, "x": x, "y": y}
+    for start in (None, {"a": 1, "c": 5, "w": 1}):
+        np.testing.assert_allclose(bh.fit(formula, data, start=start).params["c"], centers, 0, 0.03)
+    with pytest.warns(bh.FitWarning, match="structure"):
+        bh.fit("y ~ a[run] + c[run]*x", data)
+
+
 def test_thousands_of_groups():
     fit = bh.fit(DECAY, decays(5000))
     assert abs(fit.params["k"] - 0.7) < 3 * fit.stderr["k"] < 0.003

@@ -88,6 +88,14 @@ def test_outliers_that_ruin_least_squares_do_not_matter(loss, size):
     assert fit.stderr["k"] < 0.04
 
 
+@pytest.mark.parametrize("start", [None, [1, 4.5, 0.1]])
+def test_the_search_is_not_drawn_to_a_spike(start):
+    y = 2 * np.exp(-(((T - 2) / 0.4) ** 2)) + np.random.default_rng(0).normal(0, 0.05, 60)
+    y[50] += 40
+    fit = bh.fit("y ~ a*exp(-((t - c)/w)^2)", {"t": T, "y": y}, start=start, loss="cauchy")
+    assert fit.params["c"] == pytest.approx(2, abs=0.02)
+
+
 @LOSSES
 def test_exact_data_with_outliers(loss):
     y = decay(T, 5, 0.8, 1)

@@ -75,7 +75,7 @@ def fit(
         ConvergenceError: no minimum was reached. Its `result` is the best point.
     """
     problem: CurveFit
-    if isinstance(model, str | list | tuple):
+    if isinstance(model, (str, list, tuple)):
         from betahat.estimators.formula_fit import FormulaFit
 
         if y is not None or (x is None) == (data is None):
@@ -93,7 +93,7 @@ def fit(
         problem = _FunctionFit(model, x, y, start, sigma, weights, bounds, fixed, names)
     how = settings(method, max_steps, callback, lambda0, nu, search)
     if loss is None and sigma_x is None and not problem.responses:
-        return problem.solve(jacobian, how)
+        return problem.solve(jacobian, how, alone=True)
     from betahat.estimators.reweighted import loss_named, reweighted
     from betahat.estimators.variants import concluded
 

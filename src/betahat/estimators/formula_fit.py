@@ -18,11 +18,13 @@ from betahat.formulas.binding import bind
 from betahat.formulas.expression import Expression
 from betahat.formulas.parser import Formula, parse_expression, parse_model
 from betahat.inference.estimate import Description
+from betahat.inference.minimum import Settings
 from betahat.models.calls import CurveCall
-from betahat.models.formula import FormulaCurve, column_named
+from betahat.models.formula import FormulaCurve, column_named, response_values
 from betahat.models.observations import Labels, observe
 from betahat.models.parameters import Grouped, Parameters, starts_for
 from betahat.models.snapshot import floats
+from betahat.results.fit import Fit
 
 
 class FormulaFit(CurveFit):
@@ -83,28 +85,20 @@ class FormulaFit(CurveFit):
         if scatter is not None:
             sigma, weights = _looked_up(table, sigma), _looked_up(table, weights)
         if len(formulas) == 1:
-            y = self._response(formulas[0].response, columns)
+            y = response_values(formulas[0].response, columns, self.labels)
             self.data = observe(y, sigma, weights, needed, self.labels)
         else:
-            responses = {f.response.text: self._response(f.response, columns) for f in formulas}
+            responses = {
+                f.response.text: response_values(f.response, columns, self.labels) for f in formulas
+            }
             self.observe_several(responses, sigma, weights, needed)
 
     def _rows_in_use(self) -> Any:
         return self.data.used.reshape(-1, len(self.responses) or 1).any(axis=1)
 
-    def _response(self, response: Expression, columns: dict[str, Array]) -> Array:
-        if response.text in columns:
-            return columns[response.text]
-        with np.errstate(all="ignore"):
-            y = floats(response(columns), response.text)
-        undefined = np.isnan(y) & ~np.isnan([columns[name] for name in response.names]).any(axis=0)
-        if undefined.any():
-            raise InputError(f"{response.text} is undefined at {self.labels.rows(undefined)}.")
-        return y
-
-    def solve(self, jacobian: Any, settings: Any) -> Any:
+    def solve(self, jacobian: Any, settings: Settings, *, alone: bool = False) -> Fit:
         if not self.curve.grouped:
-            return super().solve(jacobian, settings)
+            return super().solve(jacobian, settings, alone=alone)
         from betahat.estimators.grouped import solve_by_groups
 
         return solve_by_groups(self, jacobian, settings)

@@ -15,7 +15,7 @@ from betahat.data.table import Table, as_table
 from betahat.estimators.likelihood import LikelihoodProblem
 from betahat.formulas.binding import bind
 from betahat.inference.estimate import Description
-from betahat.models.formula import FormulaCurve, column_named
+from betahat.models.formula import FormulaCurve, column_named, response_values
 from betahat.models.likelihood import LogLikelihood, some_rows, without_response
 from betahat.models.likelihood_formula import (
     HIGH,
@@ -84,7 +84,9 @@ class FormulaProblem(LikelihoodProblem):
         factors = {names[key]: table.factor(names[key]) for _, key in formula.grouped.values()}
         needed = [(names[name], values) for name, values in self._x.items()]
         needed += [(c, np.where(factor.codes < 0, np.nan, 0)) for c, factor in factors.items()]
-        y = self._response(found) if formula.distribution else np.zeros(len(needed[0][1]))
+        y = np.zeros(len(needed[0][1]))
+        if formula.distribution:
+            y = response_values(formula.expression, found, self.labels)
         ends = {key: _end(table, end, len(y)) for key, end in self._window.items()}
         needed += [("truncate", end) for end in ends.values() if np.ndim(end)]
         weights = column_named(table, weights) if isinstance(weights, str) else weights
@@ -95,17 +97,6 @@ class FormulaProblem(LikelihoodProblem):
             present = factor.with_levels(factor.present(data.used))
             self._levels[column], self._x[f"[{column}]"] = present.levels, present.codes
         return ends | {RESPONSE: y} if formula.distribution else {}
-
-    def _response(self, columns: dict[str, Array]) -> Array:
-        response = self._formula.expression
-        if response.text in columns:
-            return columns[response.text]
-        with np.errstate(all="ignore"):
-            y = floats(response(columns), response.text)
-        undefined = np.isnan(y) & ~np.isnan([columns[name] for name in response.names]).any(axis=0)
-        if undefined.any():
-            raise InputError(f"{response.text} is undefined at {self.labels.rows(undefined)}.")
-        return y
 
     def observations(self, shape: tuple[int, ...]) -> Observations:
         return self._data

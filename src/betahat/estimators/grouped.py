@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,17 @@ from betahat.core.notes import Note, listing, warn
 from betahat.core.values import Array
 from betahat.estimators.fit import CurveFit
 from betahat.estimators.variants import best_effort, varied
+from betahat.inference import scatter
 from betahat.inference.estimate import Estimate
 from betahat.inference.grouped import GroupedRun, GroupedSquares
 from betahat.inference.minimum import DEFAULTS, Settings
 from betahat.models.groups import Groups, pooled
+from betahat.models.observations import NOTHING
 from betahat.models.slopes import full_covariance
 from betahat.models.snapshot import Seal
 from betahat.results.fit import Fit
+from betahat.solvers.appraisal import appraise_block, conclude
+from betahat.solvers.descent import Descent
 
 #: With at most this many parameters the ordinary solver has the last word. Past the second
 #: number, its matrices would take gigabytes.
@@ -132,13 +137,25 @@ def _rescued(problem: CurveFit, groups: Groups, run: GroupedRun, settings: Setti
     return run
 
 
+def _faults(problem: CurveFit, groups: Groups, run: GroupedRun, rank: int) -> tuple[Note, ...]:
+    """Judge the residuals as those of any fit are judged, with neighbours in the same group."""
+    data, values, s = problem.data, run.values, Descent.of_size(1)
+    s.cost, s.rank, s.nobs, s.signal = run.cost, rank, data.nobs, run.signal
+    rows, totals = groups.along([x for _, x in problem.predictors[:1]]), np.zeros(4)
+    appraise_block(s, data.weighted(values)[0, rows], NOTHING, totals, NOTHING)
+    conclude(s, totals, data.nobs, True)
+    model = SimpleNamespace(observations=data, values=lambda _: values)
+    judged: Any = SimpleNamespace(state=s, model=model)
+    return scatter.faults(judged, problem.labels)
+
+
 def _estimate(problem: CurveFit, groups: Groups, run: GroupedRun) -> Estimate | None:
     """Return the result, unless the ordinary solver is needed to say what is amiss."""
     parameters, data = problem.call.parameters, problem.data
     inverse = run.arrow.inverse() if run.converged else None
     if inverse is None or data.nobs <= inverse.rank:
         return None
-    labels = np.array(parameters.free.labels)
+    labels = np.array(parameters.free.labels, object)
     notes = []
     if names := tuple(labels[np.isinf(inverse.errors)].tolist()):
         message = f"The data do not determine {listing(names)}, so their errors are infinite."
@@ -174,6 +191,6 @@ def _estimate(problem: CurveFit, groups: Groups, run: GroupedRun) -> Estimate | 
         "lm",
         run.evaluations,
         partial(run.history, parameters),
-        (*data.notes, *notes),
+        (*notes, *data.notes, *_faults(problem, groups, run, inverse.rank)),
         objective=GroupedSquares(problem.call, data, run.point, run.cost, None, groups),
     )

@@ -42,7 +42,7 @@ class _DistanceFit(Problem):
             data, y=zeros, shape=zeros.shape, scatter=ones, weighting=Weighting.SIGMA.value
         )
 
-    def solve(self, jacobian: Any, settings: Settings) -> Fit:
+    def solve(self, jacobian: Any, settings: Settings, *, alone: bool = False) -> Fit:
         with np.errstate(all="ignore"):
             first, obstacle = self.call.plain(self.call.parameters.start), self._distances.obstacle
         if obstacle:
@@ -64,12 +64,17 @@ def with_errors_in_x(
     data, parameters, used = problem.data, problem.call.parameters, problem.data.used
     _check_options(problem, loss, jacobian)
     names = {column: name for name, column in getattr(problem.curve, "columns", {}).items()}
-    first = reweighted(problem, loss, (), None, settings._replace(callback=None))
+    weights = data.weighted_changes(np.ones(data.count))[0] ** 2
+    # The scatter exceeds sigma by what x adds, which is no reason for the first fit to search.
+    loose = replace(data, scatter=weights, weighting=Weighting.WEIGHTS.value)
+    first = reweighted(
+        varied(problem, None, loose), loss, (), None, settings._replace(callback=None)
+    )
     start = parameters.select(first.params)
     shifted = Shifted(varied(problem, start, data).call, sigma_x, names, data.count)
     if (bad := (~(shifted.sigma >= 0) | np.isinf(shifted.sigma)).any(axis=0) & used).any():
         raise InputError(f"sigma_x is negative, infinite or missing at {problem.labels.rows(bad)}.")
-    relative = 1 / np.where(used, data.weighted_changes(np.ones(data.count))[0], 1) ** 2
+    relative = 1 / np.where(used, weights, 1)
     variance = 1.0 if data.absolute else max(first.noise_level() ** 2, 1e-200)
     y = np.where(used, data.y, math.nan)
     distances = Distances(shifted, parameters, y, variance * relative)

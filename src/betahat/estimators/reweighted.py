@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -41,6 +40,27 @@ def loss_named(name: Any) -> int:
 def reweighted(
     problem: Problem, loss: int, responses: tuple[str, ...], jacobian: Any, settings: Settings
 ) -> Estimate:
+    """Return the fit. Outliers are no reason to search, so that waits on the robust residuals."""
+    fit = partial(_reweighted, problem, loss, responses, jacobian)
+    if not loss or settings.search is not None or problem.call.parameters.unstarted:
+        return fit(settings)
+    found = fit(settings._replace(search=False))
+    faults = {note.code for note in found.notes if note.serious} - {"at_bound"}
+    if not faults or "stopped" in faults:
+        return found
+    other = fit(settings._replace(search=True, callback=None))
+    gain = np.prod(found.response_noise() / np.maximum(other.response_noise(), 1e-300))
+    if not other.converged or (found.converged and gain < 1.05):
+        return found
+    other.notes += (
+        Note("searched", (), "The given start led astray, so these estimates come from a search."),
+    )
+    return other
+
+
+def _reweighted(
+    problem: Problem, loss: int, responses: tuple[str, ...], jacobian: Any, settings: Settings
+) -> Estimate:
     """Go on from the least-squares fit, and end with one more, which judges the answer."""
     first = quietly(partial(problem.solve, jacobian, settings))
     data = first.observations
@@ -62,9 +82,8 @@ def reweighted(
         return quietly(partial(other.solve, jacobian, local))
 
     start = problem.call.parameters.start
-    if loss and problem.call.parameters.unstarted and (smooth := _without_spikes(first)):
-        other = copy(problem)
-        other.data = smooth  # type: ignore[attr-defined]
+    if loss and settings.search is not False and (smooth := _without_spikes(first)):
+        other = varied(problem, None, smooth)
         start = scheme.parameters.select(quietly(partial(other.solve, jacobian, settings)).params)
     balance = _best_balance(scheme, start)
     last = final(balance)
@@ -139,6 +158,7 @@ def _presented(
         likelihood = data.log_scale() - counts @ (1 + np.log(2 * math.pi * costs / counts)) / 2
     details, notes, doubted = {}, last.notes, np.empty(0, int)
     if robust:
+        notes = tuple(note for note in notes if note.code != "outliers")
         scheme.squares = last.objective  # type: ignore[assignment]
         sizes = listing(f"{scale:.4g}" for scale in scales)
         details["Loss"] = f"{Loss(scheme.loss).name.lower()}, at a scale of {sizes}"

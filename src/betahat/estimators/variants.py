@@ -18,12 +18,13 @@ from betahat.results.fit import Fit
 P = TypeVar("P", bound=Problem)
 
 
-def varied(problem: P, start: Array, data: Observations) -> P:
-    """Return a copy of a problem that keeps its observations in `data`."""
+def varied(problem: P, start: Array | None, data: Observations) -> P:
+    """Return a copy of a problem, which must keep its observations in `data`."""
     other = copy(problem)
-    other.call = copy(problem.call)
-    other.call.parameters = problem.call.parameters.starting_at(start)
     other.data = data  # type: ignore[attr-defined]
+    if start is not None:
+        other.call = copy(problem.call)
+        other.call.parameters = problem.call.parameters.starting_at(start)
     return other
 
 

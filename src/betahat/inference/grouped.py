@@ -17,6 +17,7 @@ from betahat.models.groups import Groups
 from betahat.models.observations import Observations
 from betahat.models.parameters import Parameters
 from betahat.models.slopes import expanded
+from betahat.solvers.triangular import length
 
 #: Distances from the minimum in standard errors: where a fit ends, unless rounding stops it
 #: first, and what will do if no step helps.
@@ -30,6 +31,7 @@ class GroupedRun:
 
     Attributes:
         arrow: at the point reached.
+        signal: the norm of the weighted data.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class GroupedRun:
         self._groups, self._data, self._rows = groups, data, groups.sorted(data)
         self._lower, self._upper = bounds[:, groups.places]
         self.arrow = Arrow(groups, self._rows, start[groups.places])
+        self.signal = length(self._rows.weighted(np.zeros(self._rows.count))[0])
         self.converged, self.evaluations = False, 1
         self._log: list[tuple[float, float, Array]] = []
         self._damping, self._peaks = 0.0, self.arrow.norms
@@ -52,8 +55,7 @@ class GroupedRun:
             self.converged = self._descend(max_steps, tolerance)
 
     def _descend(self, max_steps: int, tolerance: float) -> bool:
-        signal = self._rows.weighted(np.zeros(self._rows.count))[0]
-        noise, last = 1e-14 * math.sqrt(signal @ signal), math.inf
+        noise, last = 1e-14 * self.signal, math.inf
         for _ in range(max_steps):
             here, spread = self.arrow, math.sqrt(self.cost / self._rows.nobs)
             held = np.where(here.gradient > 0, here.x <= self._lower, here.x >= self._upper)

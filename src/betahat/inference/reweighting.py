@@ -112,7 +112,7 @@ class Reweighting:
         They are Bickel's pseudo-observations: each residual u becomes a multiple of psi(u).
         """
         data = self.data
-        scales = np.resize(balance.scales, data.count)
+        scales = np.tile(balance.scales, data.count // len(self.ranks))
         base = data.weighted_changes(np.ones(data.count))[0] ** 2
         y = data.y
         if self.loss:

@@ -15,6 +15,7 @@ from betahat.core.values import Array
 from betahat.data.table import Table, as_table
 from betahat.formulas.expression import Expression
 from betahat.models.calls import CurveCall
+from betahat.models.observations import Labels
 from betahat.models.parameters import Parameters
 from betahat.models.several import side_by_side
 from betahat.models.snapshot import floats
@@ -24,6 +25,18 @@ from betahat.models.summands import formula_terms
 def column_named(table: Table, name: str) -> Array:
     """Return the column with this name, or the only one that has it in another letter case."""
     return table.numbers(_spelling(table, name))
+
+
+def response_values(response: Expression, columns: dict[str, Array], labels: Labels) -> Array:
+    """Return the left side of a formula, which must be defined wherever its columns are."""
+    if response.text in columns:
+        return columns[response.text]
+    with np.errstate(all="ignore"):
+        y = floats(response(columns), response.text)
+    undefined = np.isnan(y) & ~np.isnan([columns[name] for name in response.names]).any(axis=0)
+    if undefined.any():
+        raise InputError(f"{response.text} is undefined at {labels.rows(undefined)}.")
+    return y
 
 
 def _spelling(table: Table, name: str) -> str:

@@ -122,6 +122,10 @@ class Groups:
         first, stop = firsts[np.searchsorted(groups, [group, group + 1])]
         return self.order[first:stop]
 
+    def along(self, keys: list[Array]) -> Any:
+        """Return the rows by group, and within each in the order of these columns."""
+        return self.order[np.lexsort([key[self.order] for key in (*keys, self._codes)])]
+
     def own_places(self, group: int) -> Any:
         """Return where one group's own parameters are among the free ones."""
         own = self.shape[1]

@@ -15,6 +15,7 @@ from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.models.snapshot import floats
 from betahat.solvers.scans import all_finite, all_positive
+from betahat.solvers.triangular import dot
 from betahat.solvers.weighting import Weighting, weigh_all
 
 NOTHING = np.empty(0)
@@ -92,8 +93,8 @@ class Observations:
         if not self.y.size:
             return math.nan
         ones, centred = self.weighted(np.ones(self.count), np.zeros(self.count))
-        centred -= ones * (ones @ centred) / (ones @ ones)
-        return float(centred @ centred)
+        centred -= ones * dot(ones, centred) / dot(ones, ones)
+        return dot(centred, centred)
 
     def log_scale(self) -> float:
         """Return the log determinant of the weighting, which the likelihood needs."""

@@ -37,10 +37,15 @@ class Grouped(Layout):
 
     @property
     def labels(self) -> list[str]:
-        labels = super().labels
-        for name in self.levels.keys() & self.names:
-            labels[self.places[name]] = [f"{name}[{level}]" for level in self.levels[name]]  # type: ignore[index]
-        return labels
+        return [
+            label
+            for name in self.names
+            for label in (
+                [f"{name}[{level}]" for level in self.levels[name]]
+                if name in self.levels
+                else [name]
+            )
+        ]
 
 
 class Parameters:

@@ -28,6 +28,7 @@ _CLASSES = {
     "core.notes": "Note",
     "core.records": "Step",
     "core.values": "Layout Values",
+    "estimators.offset_polynomial": "NamedPolynomial",
     "formulas.design": "Coding",
     "formulas.expression": "Expression",
     "inference.adjusted": "AdjustedEstimate",

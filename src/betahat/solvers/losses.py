@@ -117,15 +117,28 @@ def noise_scale(loss: int, residuals: Array, rank: float, work: Array) -> float:
 @kernel
 def _select(values: Array, k: int) -> float:
     """Put the k-th smallest value in its place, with none larger before it (Hoare, 1961)."""
-    low, high = 0, len(values) - 1
-    while low < high:
-        pivot, i, j = values[k], low, high
-        while i <= j:
-            while values[i] < pivot:
-                i += 1
-            while pivot < values[j]:
-                j -= 1
-            if i <= j:
-                values[i], values[j], i, j = values[j], values[i], i + 1, j - 1
-        low, high = (i if j < k else low), (j if k < i else high)
-    return values[k]  # type: ignore[no-any-return]
+    low, high = 0, len(values)
+    while True:
+        a, b, c = values[low], values[k], values[high - 1]
+        pivot: float = max(min(a, b), min(max(a, b), c))
+        split = low + _partition(values[low:high], pivot, False)
+        if k < split:
+            high = split
+        elif split > low:
+            low = split
+        elif k < (low := low + _partition(values[low:high], pivot, True)):
+            return pivot
+
+
+@kernel
+def _partition(values: Array, pivot: float, equal: bool) -> int:
+    """Move the values below the pivot, or `equal` to it, to the front. Returns how many there are.
+
+    It has no branch, which on noise would be mispredicted half the time.
+    """
+    count = 0
+    for i in range(len(values)):
+        value = values[i]
+        values[i], values[count] = values[count], value
+        count += value == pivot if equal else value < pivot
+    return count
