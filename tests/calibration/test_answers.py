@@ -69,7 +69,9 @@ def test_sigma_gives_absolute_errors():
     assert np.asarray(fit.stderr) == pytest.approx(errors, rel=0.01)
 
 
-def test_a_program_that_is_noisier_than_sigma_is_called_so():
+def test_a_sigma_that_is_too_small_is_called_so():
+    with pytest.warns(bh.FitWarning, match="reduced chi-square"):
+        calibrate(six_digits, NOISY, sigma=1e-3)
     with pytest.warns(bh.FitWarning, match="own noise"):
         calibrate(lambda **v: printed(decay(**v), 3), sigma=1e-5)
 
@@ -143,6 +145,13 @@ def test_a_saddle_between_equal_terms_is_left():
 
     fit = calibrate(pair, pair(0.5, 2), {"k1": 1, "k2": 1})
     assert sorted(fit.params.values()) == pytest.approx([0.5, 2], rel=1e-6)
+
+
+def test_a_tied_parameter_follows_and_has_an_error():
+    fit = calibrate(six_digits, NOISY, {"a": 1, "k": 1}, fixed={"c": "a/4"})
+    assert (fit.params["c"], fit.stderr["c"]) == pytest.approx(
+        (fit.params["a"] / 4, fit.stderr["a"] / 4)
+    )
 
 
 def test_fewer_outputs_than_parameters_determine_none():

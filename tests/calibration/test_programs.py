@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import sys
 import time
 
@@ -37,12 +38,24 @@ def test_the_time_limit_ends_children_too(tmp_path):
     """One child has its own session, and one has lost its parent."""
     script = 'setsid sleep 20 & echo $! >> "$0"; (sleep 20 & echo $! >> "$0"); wait'
     program = toy.program(tmp_path, command=["sh", "-c", script, tmp_path / "pids"], timeout=0.15)
-    with pytest.raises(bh.InputError, match=r"time limit of 0\.15 s; see "):
+    with pytest.raises(bh.InputError, match=r"time limit of 0\.15 s \(see "):
         calibrate(program)
     pids = list(map(int, (tmp_path / "pids").read_text().split()))
     time.sleep(0.05)
     assert pids
     assert not any(map(_alive, pids))
+
+
+def test_ctrl_c_ends_the_running_programs_and_tidies_up(tmp_path):
+    script = f'echo $$ > "$0"; kill -INT {os.getpid()}; exec sleep 20'
+    program = toy.program(tmp_path, command=["sh", "-c", script, tmp_path / "pid"])
+    usual, began = signal.signal(signal.SIGINT, signal.default_int_handler), time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        calibrate(program, workdir=tmp_path / "work")
+    signal.signal(signal.SIGINT, usual)
+    assert time.monotonic() - began < 15
+    assert not _alive(int((tmp_path / "pid").read_text()))
+    assert not list((tmp_path / "work").iterdir())
 
 
 def test_values_have_all_their_digits_and_arguments_meet_no_shell(tmp_path):

@@ -16,12 +16,13 @@ from typing import Any
 import numba
 import numpy as np
 
-from betahat.core.errors import ConvergenceError, InputError
-from betahat.core.notes import listing, warn
+from betahat.core.errors import InputError
+from betahat.core.notes import listing
 from betahat.core.records import Step
 from betahat.core.values import Layout
-from betahat.estimators.nonlinear import _no_freedom
+from betahat.estimators.nonlinear import qualified
 from betahat.inference.calibration import Calibration
+from betahat.inference.calibration_notes import remarks
 from betahat.inference.estimate import Description, Estimate, Settled
 from betahat.inference.minimum import settings
 from betahat.models.executors import opened
@@ -34,11 +35,9 @@ from betahat.models.observations import Labels, Observations, observe
 from betahat.models.parameters import Parameters
 from betahat.models.program import Program
 from betahat.models.signature import unnamed
-from betahat.models.slopes import full_covariance
 from betahat.models.snapshot import floats
 from betahat.reports.progress import Progress
 from betahat.results.fit import Fit
-from betahat.solvers.descent import Stop
 
 _MAX_STEPS = 500
 _TARGET = Labels("target")
@@ -192,12 +191,11 @@ def _conclude(run: Calibration, parts: list[Bundle | Function], labels: Labels) 
     replayed = [("Resumed", f"{evaluations.replayed:,} evaluations came from the journal")]
     details = tuple(replayed if evaluations.replayed else ())
     about = Description("Calibration", listing(parts, 3), labels.response, details=details)
-    matrix = full_covariance(parameters, s.x, run.covariance.matrix)
     estimate = Estimate(
         parameters.layout,
         parameters.expand(s.x.copy()),
-        np.sqrt(matrix.diagonal()),
-        matrix.copy,
+        s.errors,
+        run.covariance.matrix.copy,
         s.cost,
         run.covariance.rank,
         data,
@@ -208,12 +206,6 @@ def _conclude(run: Calibration, parts: list[Bundle | Function], labels: Labels) 
         run.settings.method,
         evaluations.count,
         Settled(run.history()),
-        (*filter(None, [run.failure]), *data.notes, *run.notes()),
-        not run.failure,
+        data.notes + remarks(run, labels),
     )
-    if estimate.dof <= 0:
-        estimate.notes += (_no_freedom(estimate),)
-    if run.failure and s.stop != Stop.CALLBACK:
-        raise ConvergenceError(run.failure.message, Fit(estimate))
-    warn(estimate.notes)
-    return Fit(estimate)
+    return qualified(estimate, run, run.failure)

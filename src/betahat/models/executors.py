@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Executor, Future, as_completed
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Executor, Future
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from betahat.core.errors import InputError
@@ -57,19 +58,28 @@ def completed(
     A task that raises, or that the executor loses, yields the exception. Closing the iterator
     cancels the tasks that have not begun.
     """
-    indices: dict[Future[Result], int] = {}
+    pending: dict[Future[Result], int] = {}
+    finished: SimpleQueue[Future[Result]] = SimpleQueue()
     try:
         for index, task in enumerate(tasks):
             try:
-                indices[executor.submit(task)] = index
+                future = executor.submit(task)
             except Exception as error:
                 yield index, error
-        for future in as_completed(indices):
-            try:
-                result: Result | Exception = future.result()
-            except Exception as error:
-                result = error
-            yield indices[future], result
+            else:
+                pending[future] = index
+                future.add_done_callback(finished.put)
+        while pending:
+            with suppress(Empty):  # a wait with no end could sleep through Ctrl-C
+                future = finished.get(timeout=0.5)
+                yield pending.pop(future), _result(future)
     finally:
-        for future in indices:
+        for future in pending:
             future.cancel()
+
+
+def _result(future: Future[Result]) -> Result | Exception:
+    try:
+        return future.result()
+    except Exception as error:
+        return error

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -66,7 +65,7 @@ class Program:
             raise InputError(
                 f"timeout is {timeout!r}, but it must be a positive number of seconds."
             )
-        self.read, self.timeout, self.stdin = read, None if timeout == math.inf else timeout, stdin
+        self.read, self.timeout, self.stdin = read, timeout, stdin
         self._sources()
 
     def write(self, folder: PathLike, params: Mapping[str, Any]) -> None:

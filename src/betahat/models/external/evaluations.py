@@ -50,18 +50,9 @@ class Evaluations:
 
     def begin(self) -> None:
         """Check the journal, and evaluate the start, which settles each program's count."""
-        counts = self._journal.fact("counts") if self._journal else None
-        if self._journal and any(own.values is not None for own in self._known.values()):
-            if counts:
-                self._share_out(counts)
-                resumption.check(self._journal, self._known, self._runner, self._data)
-            else:  # it was stopped in its first evaluation, which nothing has vouched for
-                self._forget(list(self._known))
-        else:
-            counts = None
+        resumed = self._take_up_journal()
         if len(self._runner.parts) == 1:
-            self._share_out([self._data.count])
-            self._state("counts", [self._data.count])
+            self._settle([self._data.count])
         point = packed(self._parameters.expand(self._parameters.start))
         keys = self._keys(point)
         for _ in range(resumption.TRIES):
@@ -69,7 +60,7 @@ class Evaluations:
             self._obtain([point])
             if not (fault := self._fault(keys)):
                 return
-            self._forget([key for key in keys if not counts or self._known[key].values is None])
+            self._forget([key for key in keys if not resumed or self._known[key].values is None])
         raise InputError(
             f"The program failed at the starting values, {resumption.TRIES} times over: {fault}."
         )
@@ -104,6 +95,17 @@ class Evaluations:
     def forget_last_failures(self) -> None:
         """Let another run try again what failed last, as the cause may lie with the machines."""
         self._forget(self._lately_failed)
+
+    def _take_up_journal(self) -> bool:
+        """Check any recorded evaluations, and say whether there are some."""
+        if not self._journal or all(own.values is None for own in self._known.values()):
+            return False
+        if counts := self._journal.fact("counts"):
+            self._share_out(counts)
+            resumption.check(self._journal, self._known, self._runner, self._data)
+        else:  # the run was stopped in its first evaluation, which nothing has vouched for
+            self._forget(list(self._known))
+        return bool(counts)
 
     def _keys(self, point: bytes) -> list[Key]:
         return [(part, point) for part in range(len(self._runner.parts))]
@@ -149,9 +151,12 @@ class Evaluations:
             return (
                 f"{error}, with {' + '.join(str(len(values)) for values in found)} from the parts"
             )
-        self._share_out(counts := list(map(len, found)))
-        self._state("counts", counts)
+        self._settle(list(map(len, found)))
         return None
+
+    def _settle(self, counts: list[int]) -> None:
+        self._share_out(counts)
+        self._state("counts", counts)
 
     def _share_out(self, counts: list[int]) -> None:
         self._runner.needed = np.split(self._used, np.cumsum(counts)[:-1])

@@ -51,7 +51,7 @@ class Journal:
     """
 
     def __init__(self, path: Path, source: dict[str, Any]) -> None:
-        self.path, self._source = path, json.loads(json.dumps(source))
+        self.path, self._source = path, json.dumps(source, sort_keys=True)
         if not path.parent.is_dir() or path.is_dir():
             raise InputError(f"The journal {path} must be a file in a folder that exists.")
         with self._explaining():
@@ -106,7 +106,9 @@ class Journal:
         )
 
     def _set(self, name: str, value: Any) -> None:
-        self._db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+        self._db.execute(
+            "REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value, sort_keys=True))
+        )
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -137,9 +139,10 @@ class Journal:
             raise self.refusal(f"has format version {version}, but this betahat reads {VERSION}")
 
     def _check_source(self) -> None:
-        recorded, source = self.fact("source") or {}, self._source
-        if recorded == source:
+        unchanged = "SELECT 1 FROM facts WHERE name = 'source' AND json = ?"  # without parsing it
+        if self._db.execute(unchanged, (self._source,)).fetchall():
             return
+        recorded, source = self.fact("source") or {}, json.loads(self._source)
         if self._db.execute("SELECT 1 FROM evaluations WHERE outputs NOTNULL LIMIT 1").fetchall():
             changed = [
                 key for key in {**source, **recorded} if recorded.get(key) != source.get(key)

@@ -75,15 +75,16 @@ class Line(NamedTuple):
         return found
 
     def _fit(self, places: Array, changes: Array, spacing: float) -> tuple[Noise, bool]:
-        """Return the noise, and whether the curve bends enough to have caused it."""
+        """Return the noise, and whether it is large enough to matter and may be the curve's own."""
         basis = np.linalg.qr(np.vander(places, _DEGREE + 1, increasing=True), "complete")[0]
         terms = basis.T @ changes  # the mean, slope, ..., and then pure scatter
         sample = np.sqrt(np.mean(terms[_DEGREE + 1 :] ** 2, axis=0))
         sample = np.maximum(sample, EPSILON * abs(self.values))
         size, trend, bend = map(self.norm, (sample, terms[1], terms[2]))
-        # The terms of a smooth curve fall off steadily, so the scatter follows from the first two.
-        curves = (bend > 1e-3 * trend and size * trend**2 < bend**3 * 10) or size > trend / 10
         slope = trend / (3 * spacing)
+        # The terms of a smooth curve fall off steadily, so the first two foretell its scatter.
+        foretold = bend > 1e-3 * trend and size * trend**2 < 10 * bend**3
+        curves = (foretold or size > trend / 10) and size > 1e-10 * slope
         return Noise(sample, max(size, EPSILON * slope), slope), curves
 
     def _sample(self, spacing: float) -> tuple[Array, Array]:

@@ -30,10 +30,12 @@ class Outcome(NamedTuple):
     folder: str = ""
     host: str = ""
 
+    def place(self) -> str:
+        return self.folder + (f" on {self.host}" if self.host != socket.gethostname() else "")
+
     def account(self) -> str:
         """Return the reason for a failure, and where to look."""
-        elsewhere = f" on {self.host}" if self.host != socket.gethostname() else ""
-        return self.reason + (f"; see {self.folder}{elsewhere}" if self.folder else "")
+        return self.reason + (f" (see {self.place()})" if self.folder else "")
 
 
 class FailedRunError(Exception):
@@ -142,16 +144,18 @@ class Bundle:
         if task.workdir:
             task.workdir.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix="betahat-run-", dir=task.workdir))
+        keep = False
         try:
             self._prepare(folder, dict(zip(task.layout.labels, task.vector.tolist(), strict=True)))
             self._execute(folder, task.ticket)
-            values = task.checked(self.read(folder))
+            return Outcome(task.checked(self.read(folder)))
         except Exception as error:
-            reason = explained(error)
+            reason, keep = explained(error), not processes.is_cancelled(task.ticket)
             (folder / "betahat-failure.txt").write_text(f"{reason}\n\n{traceback.format_exc()}")
             return Outcome(None, reason, str(folder), socket.gethostname())
-        shutil.rmtree(folder, ignore_errors=True)
-        return Outcome(values)
+        finally:
+            if not keep:
+                shutil.rmtree(folder, ignore_errors=True)
 
     def _prepare(self, folder: Path, values: dict[str, float]) -> None:
         for name, (content, mode) in self.files.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import signal
 import subprocess
@@ -28,7 +29,13 @@ def run(
     ):
         environment = {**os.environ, "PWD": str(folder)}
         process = _RUNNING[ticket] = subprocess.Popen(
-            command, -1, None, given, out, err, cwd=folder, env=environment, start_new_session=True
+            command,
+            stdin=given,
+            stdout=out,
+            stderr=err,
+            cwd=folder,
+            env=environment,
+            start_new_session=True,
         )
     expired = threading.Event()
 
@@ -36,10 +43,11 @@ def run(
         expired.set()
         _end(process)
 
-    timer = threading.Timer(timeout or threading.TIMEOUT_MAX, expire)  # `wait` would poll
+    # A timer, since `wait` with a timeout polls, and would add up to 50 ms to each run.
+    timer = threading.Timer(min(timeout or math.inf, threading.TIMEOUT_MAX), expire)
     try:
         timer.start()
-        if ticket not in _CANCELLED:
+        if not is_cancelled(ticket):
             process.wait()
     finally:
         timer.cancel()
@@ -55,6 +63,10 @@ def cancel(tickets: Iterable[str]) -> None:
         _CANCELLED.add(ticket)
         if process := _RUNNING.get(ticket):
             _end(process)
+
+
+def is_cancelled(ticket: str) -> bool:
+    return ticket in _CANCELLED
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
