@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import betahat as bh
@@ -92,6 +93,12 @@ def test_without_sigma_the_noise_in_y_is_estimated_whatever_its_units():
     assert abs(fit.params["b"] - 2) < 3 * fit.stderr["b"] < 0.06  # without sigma_x it is 1.8
     assert fit.noise == pytest.approx(0.5, rel=0.1)
     assert other.params["b"] == pytest.approx(1e6 * fit.params["b"])
+
+
+def test_a_function_of_a_series():
+    series = pd.Series(X, np.arange(10) + 5)
+    fit = bh.fit(lambda x, a, b: a + b * x.to_numpy(), series, Y, sigma=SIGMA, sigma_x=SIGMA_X)
+    np.testing.assert_allclose(fit.params, [5.47991022, -0.480533407], 1e-5)
 
 
 def test_with_a_loss():

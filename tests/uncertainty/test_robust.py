@@ -135,6 +135,15 @@ def test_a_loss_over_many_groups():
     assert abs(fit.params["k"] - 0.8) < 3 * fit.stderr["k"] < 0.02
 
 
+def test_a_large_fit_notices_that_its_data_have_changed():
+    x = np.linspace(0, 1, 100_001)
+    y = x + np.random.default_rng(0).normal(size=len(x))
+    fit = bh.fit(lambda x, a: a * x, x, y, [1], loss="huber")
+    y[0] = 0
+    with pytest.raises(bh.InputError, match="changed"):
+        _ = fit.residuals
+
+
 def test_an_unknown_loss():
     with pytest.raises(bh.InputError, match="huber"):
         bh.fit(decay, T, spoilt(), loss="tukey")

@@ -67,7 +67,6 @@ class FormulaFit(CurveFit):
         if grouped:
             _check_ties(dict(grouped.values()), fixed or {})
             layout = Grouped(layout.names, (), {p: levels[c] for p, c in grouped.values()})
-            bounds = {} if bounds is None else bounds  # which has each start spread over its groups
         parameters = Parameters(layout, starts_for(layout, start, fixed), bounds, fixed)
         self.curve = FormulaCurve(system.models, used, parameters, grouped, levels, x)
         self.call = CurveCall(self.curve, parameters, system.models, x)
@@ -146,15 +145,11 @@ def _read(texts: str | tuple[str, ...]) -> _System:
         if name.endswith("]") and f"`{name}`" not in quoted
     }
     grouped = {name: (left, right.strip(" `")) for name, (left, _, right) in parts.items()}
-    for name, (parameter, _) in grouped.items():
-        if others := [
-            n
-            for n in written
-            if n != name
-            and grouped.get(n, (n,))[0] == parameter
-            and grouped.get(n) != grouped[name]
-        ]:
-            raise InputError(f"{name} and {others[0]} are different things: rename one of them.")
+    first_use: dict[str, str] = {}
+    for name in written:
+        other = first_use.setdefault(grouped.get(name, (name,))[0], name)
+        if grouped.get(other) != grouped.get(name):
+            raise InputError(f"{other} and {name} are different things: rename one of them.")
     left = tuple(name for formula in formulas for name in formula.response.names)
     right = tuple(grouped.get(name, (name,))[0] for name in written)
     names = left + right + tuple(column for _, column in grouped.values())
@@ -189,12 +184,8 @@ def _bound(
             )
     others = [name for name in available if name not in (*columns.values(), *options)]
     guesses = [name for name in parameters if name not in declared]
-    if (
-        others
-        and guesses
-        and len(parameters) > 1
-        and not (columns.keys() & system.right or system.grouped)
-    ):
+    has_predictor = columns.keys() & system.right or system.grouped
+    if others and guesses and len(parameters) > 1 and not has_predictor:
         raise InputError(
             f"None of {listing(map(repr, guesses))}, on the right of the formula, is a column. "
             f"The columns are {listing(map(repr, available), 20)}."

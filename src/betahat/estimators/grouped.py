@@ -14,7 +14,7 @@ from betahat.core.errors import ConvergenceError, InputError
 from betahat.core.notes import Note, listing, warn
 from betahat.core.values import Array
 from betahat.estimators.fit import CurveFit
-from betahat.estimators.variants import best_effort, varied
+from betahat.estimators.variants import best_effort, sealed, varied
 from betahat.inference import scatter
 from betahat.inference.estimate import Estimate
 from betahat.inference.grouped import GroupedRun, GroupedSquares
@@ -22,7 +22,6 @@ from betahat.inference.minimum import DEFAULTS, Settings
 from betahat.models.groups import Groups, pooled
 from betahat.models.observations import NOTHING
 from betahat.models.slopes import full_covariance
-from betahat.models.snapshot import Seal
 from betahat.results.fit import Fit
 from betahat.solvers.appraisal import appraise_block, conclude
 from betahat.solvers.descent import Descent
@@ -96,11 +95,8 @@ def _starts(problem: CurveFit, groups: Groups | None, settings: Settings) -> Ite
         held = set(parameters.free.names).difference(parameters.unstarted)
         choices = [slice(None)]
         if groups:  # Groups may cancel when pooled, but the one with most in it never does.
-            choices.append(
-                groups.rows(
-                    int(np.argmax(groups.totals(data.weighted(np.zeros(data.count))[0] ** 2)))
-                )
-            )
+            squares = groups.totals(data.weighted(np.zeros(data.count))[0] ** 2)
+            choices.append(groups.rows(int(squares.argmax())))
         for rows in choices:
             if estimate := _scalar_fit(problem, rows, start, held, settings.search):
                 found = True
@@ -116,14 +112,11 @@ def _rescued(problem: CurveFit, groups: Groups, run: GroupedRun, settings: Setti
     for _ in range(_PATIENCE):
         costs = groups.totals(data.weighted(run.values)[0] ** 2)
         squares = costs / groups.totals(data.used)
-        typical = max(
-            np.quantile(squares, 0.25), 1e-16 * np.nanmean(data.y**2) * (not data.scatter.size)
-        )
+        rounding = 1e-16 * run.signal**2 / data.nobs
+        usual = 0 if settings.search else max(_SUSPECT**2 * np.quantile(squares, 0.25), rounding)
         point, misses, moved = run.point, 0, False
         for group in np.argsort(-squares).tolist():
-            if misses == _PATIENCE or (
-                squares[group] <= _SUSPECT**2 * typical and not settings.search
-            ):
+            if misses == _PATIENCE or squares[group] <= usual:
                 break
             found = _scalar_fit(problem, groups.rows(group), point, shared, True)
             if found and found.rss < 0.9 * costs[group]:
@@ -165,11 +158,6 @@ def _estimate(problem: CurveFit, groups: Groups, run: GroupedRun) -> Estimate | 
             f"{listing(names)} ended on a bound. A symmetric error or interval does not hold there."
         )
         notes.append(Note("at_bound", names, message, True))
-    seal = Seal([data.y, data.scatter, *(x for _, x in problem.predictors)])
-
-    def fitted() -> Array:
-        seal.check()
-        return np.asarray(problem.call.plain(run.point))
 
     def covariance() -> Array:
         return full_covariance(parameters, run.point, inverse.covariance())
@@ -184,7 +172,7 @@ def _estimate(problem: CurveFit, groups: Groups, run: GroupedRun) -> Estimate | 
         run.cost,
         inverse.rank,
         data,
-        fitted,
+        sealed(problem, data, partial(problem.call.plain, run.point)),
         problem.describe,
         problem.curve,
         "compiled",

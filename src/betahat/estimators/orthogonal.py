@@ -14,9 +14,9 @@ from betahat.core.values import Array
 from betahat.estimators.fit import CurveFit
 from betahat.estimators.nonlinear import Problem, python_note
 from betahat.estimators.reweighted import reweighted
-from betahat.estimators.variants import varied
+from betahat.estimators.variants import sealed, varied
 from betahat.inference.adjusted import AdjustedEstimate, adjusted
-from betahat.inference.estimate import Description, Estimate, Settled
+from betahat.inference.estimate import Description, Estimate
 from betahat.inference.minimum import Run, Settings
 from betahat.models.calls import VectorCall, real_values
 from betahat.models.distances import Distances
@@ -50,11 +50,9 @@ class _DistanceFit(Problem):
             return self._conclude(run, (python_note(obstacle),))
         model = UserJacobianModel(self.call, self.data, first, self._distances.jacobian)
         run = Run(model, settings)
-        return (
-            self._conclude(run, ())
-            if self._distances.confirm(run.state.x)
-            else self.solve(None, settings)
-        )
+        if not self._distances.confirm(run.state.x):
+            return self.solve(None, settings)
+        return self._conclude(run, ())
 
 
 def with_errors_in_x(
@@ -64,7 +62,7 @@ def with_errors_in_x(
     data, parameters, used = problem.data, problem.call.parameters, problem.data.used
     _check_options(problem, loss, jacobian)
     names = {column: name for name, column in getattr(problem.curve, "columns", {}).items()}
-    weights = data.weighted_changes(np.ones(data.count))[0] ** 2
+    weights = data.roots() ** 2
     # The scatter exceeds sigma by what x adds, which is no reason for the first fit to search.
     loose = replace(data, scatter=weights, weighting=Weighting.WEIGHTS.value)
     first = reweighted(
@@ -106,8 +104,9 @@ def _check_options(problem: CurveFit, loss: int, jacobian: Any) -> None:
 
 
 def _variance(squares: Array, from_x: Array, relative: Array, dof: int) -> float:
-    """Return the variance of y at which chi-square equals its degrees of freedom (Paule and Mandel,
-    1982). Chi-square is convex in it, so Newton's method climbs to it from below.
+    """Return the variance of y at which chi-square equals `dof` (Paule and Mandel, 1982).
+
+    1 / chi-square is concave in it, so Newton's method climbs to it from below.
     """
     variance = max(_LEAST_SHARE * float(np.mean(from_x / relative)), 1e-200)
     for _ in range(200):
@@ -135,8 +134,8 @@ def _presented(
             "likelihood": likelihood,
             "noise": noise,
             "noise_parameters": int(not data.absolute),
+            "freedom": math.inf if data.absolute else last.dof,
         }
-        changes["freedom"] = math.inf if data.absolute else last.dof
 
     def describe() -> Description:
         one = len(problem.predictors) == 1
@@ -146,13 +145,7 @@ def _presented(
             x_sigma=shifted.sigma[0] if one else None,
         )
 
-    fitted = Settled(np.broadcast_to(values.ravel(), data.count).copy())
+    fitted = sealed(problem, data, np.broadcast_to(values.ravel(), data.count).copy)
     return adjusted(
-        last,
-        {},
-        observations=data,
-        fitted=fitted,
-        describe=describe,
-        notes=notes,
-        **changes,
+        last, {}, observations=data, fitted=fitted, describe=describe, notes=notes, **changes
     )

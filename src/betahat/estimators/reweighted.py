@@ -14,7 +14,7 @@ from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.estimators.nonlinear import Problem
-from betahat.estimators.variants import quietly, varied
+from betahat.estimators.variants import quietly, sealed, varied
 from betahat.inference.adjusted import adjusted
 from betahat.inference.bands import with_errors
 from betahat.inference.estimate import Estimate
@@ -172,6 +172,7 @@ def _presented(
         last,
         details,
         observations=data,
+        fitted=sealed(problem, data, last.fitted),
         rss=float(costs.sum()),
         notes=notes,
         objective=scheme if robust else last.objective,

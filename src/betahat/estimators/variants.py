@@ -13,6 +13,7 @@ from betahat.core.values import Array
 from betahat.estimators.nonlinear import Problem
 from betahat.inference.estimate import Estimate
 from betahat.models.observations import Observations
+from betahat.models.snapshot import Seal
 from betahat.results.fit import Fit
 
 P = TypeVar("P", bound=Problem)
@@ -53,3 +54,16 @@ def concluded(estimate: Estimate) -> Fit:
         raise ConvergenceError(estimate.notes[0].message, Fit(estimate))
     warn(estimate.notes)
     return Fit(estimate)
+
+
+def sealed(
+    problem: Problem, data: Observations, fitted: Callable[[], Array]
+) -> Callable[[], Array]:
+    """Make `fitted` raise an error if the user's large arrays have changed since now."""
+    seal = Seal([data.y, data.scatter, *(x for _, x in problem.predictors)])
+
+    def checked() -> Array:
+        seal.check()
+        return fitted()
+
+    return checked

@@ -69,7 +69,7 @@ def resampled(
         factor = data.scatter.reshape(data.count, -1) * used
         while True:
             yield replace(data, y=centre + factor @ generator.choice(pool, data.count))
-    deviations = 1 / np.where(used, data.weighted_changes(np.ones(data.count))[0], 1)
+    deviations = 1 / np.where(used, data.roots(), 1)
     while True:
         picks = generator.integers(data.nobs, size=data.count)
         yield replace(data, y=centre + deviations * pool[picks])

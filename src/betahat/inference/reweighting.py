@@ -63,7 +63,7 @@ class Reweighting:
     def settle(self, start: Array, tolerance: float = _SETTLED) -> Balance:
         """Weight the rows by their residuals and fit them, in turns, until nothing changes."""
         data, bounds = self.data, self.parameters.limits()
-        roots = data.weighted_changes(np.ones(data.count))[0]
+        roots = data.roots()
         base, gaps = roots**2, np.where(roots > 0, roots, math.nan)
         y = data.y if data.y.size else np.zeros(data.count)
         # The scale of exact data would sink to zero, so it stops at their rounding error.
@@ -113,7 +113,7 @@ class Reweighting:
         """
         data = self.data
         scales = np.tile(balance.scales, data.count // len(self.ranks))
-        base = data.weighted_changes(np.ones(data.count))[0] ** 2
+        base = data.roots() ** 2
         y = data.y
         if self.loss:
             units, factors = balance.residuals.T.ravel() / scales, np.empty(data.count)

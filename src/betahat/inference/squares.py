@@ -208,7 +208,7 @@ class SumOfSquares:
         if data.weighting == Weighting.COVARIANCE:
             residuals = np.linalg.inv(data.scatter.reshape(data.count, -1)) @ residuals
         elif data.scatter.size:
-            residuals = residuals * data.weighted_changes(np.ones(data.count))[0]
+            residuals = residuals * data.roots()
         constant = data.log_scale() - data.nobs * math.log(2 * math.pi) / 2
         return constant - data.nobs * np.log(noise) - np.sum(residuals**2) / (2 * noise**2)
 

@@ -35,12 +35,9 @@ def pooled(
         {n: (np.min(low[n]), np.max(high[n])) for n in free} if parameters.bounds.size else None
     )
     fixed = {n: for_rows(n, v) for n, v in (parameters.fixed | {n: now[n] for n in held}).items()}
-    starts = [
-        float(np.median(for_rows(n, now[n])[:1000] if n in codes else now[n]))
-        if n in free and n not in parameters.unstarted
-        else None
-        for n in parameters.layout.names
-    ]
+    started = [name for name in free if name not in parameters.unstarted]
+    typical = {name: float(np.median(for_rows(name, now[name]))) for name in started}
+    starts = list(map(typical.get, parameters.layout.names))
     scalars = Parameters(Layout(parameters.layout.names), starts, bounds, fixed)
     x = {name: call.x[name][rows] for name in curve.columns}
     return CurveCall(curve, scalars, call.identity, x), _some_rows(data, rows)

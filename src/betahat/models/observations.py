@@ -88,6 +88,10 @@ class Observations:
         """Return changes in the model's values, weighted."""
         return self.weighted(*rows, rows[0])[:-1]
 
+    def roots(self) -> Array:
+        """Return the factor that weights each row, which is 0 for one that is left out."""
+        return self.weighted_changes(np.ones(self.count))[0]  # type: ignore[no-any-return]
+
     def total_squares(self) -> float:
         """Return the weighted sum of squares about the mean."""
         if not self.y.size:

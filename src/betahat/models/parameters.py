@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,11 @@ from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.values import Array, Layout, Values
 from betahat.models.observations import NOTHING
+from betahat.models.starts import as_given, by_level, checked, default_start, real_numbers
 from betahat.solvers.scans import all_finite
+
+if TYPE_CHECKING:
+    from betahat.formulas.expression import Expression
 
 _OPEN = (-math.inf, math.inf)
 _NO_TIES: dict[str, Any] = {}
@@ -37,15 +41,10 @@ class Grouped(Layout):
 
     @property
     def labels(self) -> list[str]:
-        return [
-            label
-            for name in self.names
-            for label in (
-                [f"{name}[{level}]" for level in self.levels[name]]
-                if name in self.levels
-                else [name]
-            )
-        ]
+        labels: list[str] = []
+        for name in self.names:
+            labels += [f"{name}[{level}]" for level in self.levels.get(name, ())] or [name]
+        return labels
 
 
 class Parameters:
@@ -83,16 +82,12 @@ class Parameters:
         self.layout = self.free = layout
         self.bounds, self.simple = NOTHING, True
         self.fixed: dict[str, Any] = {}
-        self.ties: Mapping[str, Callable[[dict[str, Any]], Any]] = _NO_TIES
+        self.ties: Mapping[str, Expression] = _NO_TIES
         self.unstarted: tuple[str, ...] = ()
-        if bounds is None and not fixed:
+        if bounds is None and not fixed and type(layout) is Layout:
             try:
                 self.start = np.array(values, float)
-                if (
-                    self.start.ndim == 1
-                    and len(self.start) == layout.size > 0
-                    and all_finite(self.start)
-                ):
+                if self.start.ndim == 1 and layout.size and all_finite(self.start):
                     return
             except (TypeError, ValueError):
                 pass  # arrays among the values, or a fault that will be named below
@@ -105,22 +100,7 @@ class Parameters:
             from betahat.models.ties import read_ties  # which loads the grammar
 
             self.ties = read_ties(texts, self.layout.names)
-        values = {}
-        for name, start in starts.items():
-            if name in self.ties:
-                if name in limits and np.isfinite(limits[name]).any():
-                    raise InputError(f"{name} is tied, so bound those that it is tied to instead.")
-                continue
-            low, high = limits.get(name, _OPEN)
-            subject = f"The {'fixed value' if name in fixed else 'start'} of {name}"
-            value = fixed.get(name, start)
-            value = _default_start(low, high) if value is None else value
-            value = _by_level(value, levels[name], subject) if name in levels else value
-            values[name] = value = _checked(subject, value, low, high)
-            if name in fixed:
-                self.fixed[name] = value if name in levels else _as_given(fixed[name], value)
-            elif name in limits and np.all(low == high):
-                self.fixed[name] = value
+        values = self._values(starts, limits, fixed, levels)
         free = [name for name in values if name not in self.fixed]
         if not free:
             raise InputError("The model has no free parameters to estimate.")
@@ -128,7 +108,7 @@ class Parameters:
         self._tie(values, levels)
         shapes = {name: getattr(values[name], "shape", ()) for name in starts}
         for name in self.ties:
-            _checked(f"{name}, which is tied to {self.fixed[name]!r},", values[name], *_OPEN)
+            checked(f"{name}, which is tied to {self.fixed[name]!r},", values[name], *_OPEN)
         self.layout, self.free = (_layout(tuple(names), shapes, levels) for names in (starts, free))
         self.unstarted = tuple(name for name in free if starts[name] is None)
         self.simple = not self.fixed and not any(self.layout.shapes)
@@ -138,6 +118,26 @@ class Parameters:
             for name in limits.keys() & free:
                 for side, limit in zip(self.bounds.reshape(2, -1), limits[name], strict=True):
                     side[self.free.places[name]] = np.ravel(limit) if np.ndim(limit) else limit
+
+    def _values(self, starts: Any, limits: Any, fixed: Any, levels: Any) -> dict[str, Any]:
+        """Return the starts and the fixed values, and enter the latter in `fixed`."""
+        values = {}
+        for name, start in starts.items():
+            low, high = limits.get(name, _OPEN)
+            if name in self.ties:
+                if name in limits and (np.isfinite(low).any() or np.isfinite(high).any()):
+                    raise InputError(f"{name} is tied, so bound those that it is tied to instead.")
+                continue
+            subject = f"The {'fixed value' if name in fixed else 'start'} of {name}"
+            value = fixed.get(name, start)
+            value = default_start(low, high) if value is None else value
+            value = by_level(value, levels[name], subject) if name in levels else value
+            values[name] = value = checked(subject, value, low, high)
+            if name in fixed:
+                self.fixed[name] = value if name in levels else as_given(fixed[name], value)
+            elif name in limits and np.all(low == high):
+                self.fixed[name] = value
+        return values
 
     def _tie(self, values: dict[str, Any], levels: Mapping[str, Sequence[str]]) -> None:
         """Add the tied parameters to the values of the others."""
@@ -198,7 +198,7 @@ class Parameters:
         used = set(np.ravel(places).tolist())
         for name in reversed(list(self.ties)):
             if not used.isdisjoint(self._positions([name]).tolist()):
-                used.update(self._positions(self.ties[name].names).tolist())  # type: ignore[attr-defined]
+                used.update(self._positions(self.ties[name].names).tolist())
         return sorted(used.intersection(self.free_places.tolist()))
 
     def limits(self) -> Array:
@@ -261,13 +261,6 @@ def check_names(option: str, given: Iterable[str], known: Iterable[str]) -> None
         )
 
 
-def _numbers(value: Any, subject: str) -> Array:
-    array = np.asarray(value)
-    if array.dtype.kind not in "fiub":
-        raise InputError(f"{subject} must be a real number, not {value!r}.")
-    return array.astype(float)
-
-
 def _named_bounds(bounds: Any, names: list[str]) -> dict[str, tuple[Any, Any]]:
     """Read {name: (low, high)}, or SciPy's (lows, highs). None is an open side."""
     if bounds is None:
@@ -293,54 +286,5 @@ def _named_bounds(bounds: Any, names: list[str]) -> dict[str, tuple[Any, Any]]:
 
 
 def _bound(value: Any, subject: str) -> Any:
-    array = _numbers(value, subject)
+    array = real_numbers(value, subject)
     return array if array.ndim else float(array)
-
-
-def _default_start(low: Any, high: Any) -> Any:
-    """Return 1 if that is inside the bounds, or else a point well inside them."""
-    if np.all((low < 1) & (high > 1)):
-        return 1.0
-    if np.isfinite(low).all() and np.isfinite(high).all():
-        return (low + high) / 2
-    return low + abs(low) if np.isfinite(low).all() else high - np.maximum(abs(high), 0.5)
-
-
-def _as_given(given: Any, value: Any) -> Any:
-    """Keep whole numbers so, as the function may count or index with them."""
-    if isinstance(given, float) or np.asarray(given).dtype.kind not in "iub":
-        return value
-    return np.array(given) if value.ndim else given
-
-
-def _by_level(value: Any, levels: Sequence[str], subject: str) -> Any:
-    """Return a value for each group, from one for all, a sequence, or a dict by group."""
-    if hasattr(value, "keys"):
-        from betahat.data.factors import label
-
-        named = {label(key): item for key, item in value.items()}
-        if absent := [level for level in levels if level not in named]:
-            raise InputError(f"{subject} has no value for {listing(absent)}.")
-        return [named[level] for level in levels]
-    if np.shape(value) not in ((), (len(levels),)):
-        raise InputError(
-            f"{subject} must be one number, or one for each of the groups {listing(levels)}."
-        )
-    return np.broadcast_to(value, len(levels))
-
-
-def _checked(subject: str, given: Any, low: Any, high: Any) -> Any:
-    """Return a start or a fixed value as float64, having checked it against its bounds."""
-    plain = isinstance(given, float | int) and type(low) is type(high) is float
-    if plain and low <= given <= high and math.isfinite(given):
-        return np.float64(given)
-    value = _numbers(given, subject)
-    if not np.all(low <= high):
-        raise InputError(f"{subject} cannot lie between its bounds, {low} and {high}.")
-    if not np.isfinite(value).all():
-        raise InputError(f"{subject} is {value}, but it must be finite.")
-    if {np.shape(low), np.shape(high)} - {(), value.shape}:
-        raise InputError(f"{subject} has shape {value.shape}, but its bounds do not.")
-    if np.any((value < low) | (value > high)):
-        raise InputError(f"{subject}, {value}, is outside its bounds, {low} to {high}.")
-    return value[()]

@@ -52,16 +52,16 @@ class Shifted(Call):
     def _with(self, moved: Any) -> Any:
         x = spare(self._call.x)
         parts = _parts(x, self.x.shape[1])
-        parts |= {k: v.reshape(np.shape(parts[k])) for k, v in zip(self._keys, moved, strict=True)}
+        parts |= {k: v.reshape(parts[k].shape) for k, v in zip(self._keys, moved, strict=True)}
         if isinstance(x, dict):
             return x | parts
         if isinstance(x, tuple):
             return getattr(x, "_make", tuple)(parts.get(i, part) for i, part in enumerate(x))
-        return (
-            parts[None]
-            if None in parts
-            else np.stack(list(parts.values()), _axis(x, self.x.shape[1]))
-        )
+        if None not in parts:
+            return np.stack(list(parts.values()), _axis(x, self.x.shape[1]))
+        # A function that uses a Series' own methods cannot be traced, but must run in Python.
+        as_series = hasattr(x, "iloc") and isinstance(parts[None], np.ndarray)
+        return type(x)(parts[None], x.index) if as_series else parts[None]
 
     def plain(self, vector: Array) -> Any:
         free, shifts = np.split(vector, [-len(self.x)])

@@ -8,6 +8,11 @@ from html import escape
 
 from betahat.core.records import Report
 
+#: A note may name a path, which could not be copied if it were broken.
+_WRAPPER = textwrap.TextWrapper(
+    100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+)
+
 
 def rounded(value: float, error: float) -> str:
     """Write a value to the third digit of its error, and with at least four digits of its own."""
@@ -27,7 +32,7 @@ def as_text(report: Report) -> str:
 
     def notes(word: str, *, serious: bool) -> list[str]:
         chosen = (note for note in report.notes if note.serious == serious)
-        return [textwrap.fill(f"{word}: {note}", 100, subsequent_indent="  ") for note in chosen]
+        return [_WRAPPER.fill(f"{word}: {note}") for note in chosen]
 
     table = [
         "   ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()

@@ -15,8 +15,8 @@ from betahat.core.notes import Note, warn
 from betahat.core.records import Report
 from betahat.core.values import Array
 from betahat.inference.estimate import Estimate
-from betahat.reports.layout import as_html, as_text
 from betahat.results.fit import Fit
+from betahat.results.reported import Reported
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -64,7 +64,7 @@ def _check(estimates: dict[str, Estimate]) -> None:
             )
 
 
-class Comparison:
+class Comparison(Reported):
     """Fits in order of size. Printing it gives its report.
 
     Attributes:
@@ -132,15 +132,6 @@ class Comparison:
 
         return DataFrame(self._columns, list(self.names))
 
-    def summary(self) -> str:
-        """Return the report as text."""
-        return as_text(self._report())
-
-    __repr__ = summary
-
-    def _repr_html_(self) -> str:
-        return as_html(self._report())
-
     def _report(self) -> Report:
         statistic = "Chi-square" if self.test == _RATIO else "F"
         shown = {
@@ -179,7 +170,7 @@ def _suitable_test(fits: list[Estimate]) -> str | None:
 
 def _weights(fit: Estimate) -> Array:
     data = fit.observations
-    return data.weighted_changes(np.ones(data.count))[0, data.used]
+    return data.roots()[data.used]
 
 
 def _alike(a: Array, b: Array) -> bool:

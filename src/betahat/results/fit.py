@@ -13,6 +13,7 @@ from betahat.core.notes import Note
 from betahat.core.records import Report, Step
 from betahat.core.values import Array, Values
 from betahat.inference.estimate import Estimate
+from betahat.results.reported import Reported
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from betahat.results.draws import Draws
 
 
-class Fit:
+class Fit(Reported):
     """Estimates, their uncertainty, and how they were found. Printing it gives its report."""
 
     __slots__ = ("_estimate",)
@@ -270,20 +271,6 @@ class Fit:
         from betahat.reports.profiles import plot_profiles
 
         return plot_profiles(self._estimate, level, names)
-
-    def summary(self) -> str:
-        """Return the report as text."""
-        from betahat.reports.layout import as_text
-
-        return as_text(self._report())
-
-    def _repr_html_(self) -> str:
-        from betahat.reports.layout import as_html
-
-        return as_html(self._report())
-
-    def __repr__(self) -> str:
-        return self.summary()
 
     def _table(self, level: float) -> Any:
         from betahat.inference.wald import wald_table
