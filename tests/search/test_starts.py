@@ -52,7 +52,8 @@ def simulated(model, x, true, seed=0, noise=0.01):
 @pytest.mark.parametrize(("model", "x", "true"), MODELS, ids=[case[0] for case in MODELS])
 def test_no_start(model, x, true):
     formula, data, true = simulated(model, x, true)
-    assert bh.fit(formula, data).rss <= bh.fit(formula, data, start=true).rss * (1 + 1e-6)
+    best = bh.fit(formula, data, start=true, search=False).rss
+    assert bh.fit(formula, data).rss <= best * (1 + 1e-6)
 
 
 @pytest.mark.parametrize("case", [0, 3, 6, 8, 11, 12, 13])
@@ -66,6 +67,12 @@ def test_the_result_repeats_and_has_positive_widths_and_terms_in_order():
     formula, data, true = simulated(*MODELS[2])
     first, second = (bh.fit(formula, data) for _ in range(2))
     assert dict(first.params) == dict(second.params) == pytest.approx(true, 0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wave_has_a_positive_height_and_a_phase_within_half_a_turn(seed):
+    formula, data, true = simulated("a*sin(w*x + p)", line(50, 90, 200), [2, 3.1, -2], seed)
+    assert dict(bh.fit(formula, data).params) == pytest.approx(true, 0.01)
 
 
 def test_a_partial_start_and_bounds_are_respected():

@@ -35,9 +35,7 @@ def propose(s: Descent) -> bool:
     """Set the next trial point, or return false if no step is left that the cost could judge."""
     while s.attempts < 400:
         if s.method == Method.TRUST_REGION:
-            if not s.attempts:
-                _shape_region(s)
-            s.damping = levenberg_step(s.system, s.metric, s.radius, s.damped, s.step, s.row)
+            _trust_region(s)
         elif s.method == Method.MARQUARDT:
             if not _marquardt(s):
                 return False
@@ -65,6 +63,19 @@ def _shape_region(s: Descent) -> None:
         s.metric[j] = 1.0 if s.held[j] else min(max(s.peak_norms[j], least) / s.norms[j], 1e50)
     if not s.radius:
         s.radius = residual
+
+
+@kernel
+def _trust_region(s: Descent) -> None:
+    """Along a very narrow valley, a first step is lengthened until the cost can judge it."""
+    if not s.attempts:
+        _shape_region(s)
+    while True:
+        s.damping = levenberg_step(s.system, s.metric, s.radius, s.damped, s.step, s.row)
+        too_short = s.damping > 0 and predicted_fall(s.system, s.step) < 10 * s.resolution
+        if s.attempts or s.noise or not too_short:
+            return
+        s.radius *= 10
 
 
 @kernel

@@ -51,7 +51,7 @@ def reconsidered(first: Run, predictors: Sequence[Array]) -> Run:
     if other is None:
         return first
     gain, noticeable = s.cost - other.state.cost, 1e-3 * other.state.spread**2 + s.resolution
-    rescued = other.answered and not first.answered and gain > -noticeable
+    rescued = other.answered and (other.steps or not first.answered) and gain > -noticeable
     if not (rescued or gain > noticeable):
         first.state.evaluations = other.state.evaluations
         return search.reported(first) if settings.search else first
@@ -128,10 +128,11 @@ class _Search:
     def _finished(self, point: Array) -> Run:
         """Run the solver, and put the position of any step where it fits best."""
         run = Run(self._model, self._settings, point)
-        if run.survey is None or run.state.stop != Stop.CONVERGED or not run.survey.flat.any():
+        if run.survey is None or run.state.stop != Stop.CONVERGED:
             return run
         point, steps = run.state.x, {}
-        for j in np.flatnonzero(run.survey.flat).tolist() * min(run.survey.flat.sum(), 2):
+        blind = np.flatnonzero(run.survey.idle & (run.state.norms <= 1e-300)).tolist()
+        for j in blind * min(len(blind), 2):  # with several, each may move the others
             with hushed():
                 if placed := place_step(self.explorer, point, j):
                     point, steps[j] = placed

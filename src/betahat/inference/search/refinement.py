@@ -17,23 +17,34 @@ _REACH = 30
 def canonical(explorer: Explorer, point: Array, given: Array) -> Array:
     """Of the points that give the same curve, choose the one that the user would expect.
 
-    Parameters have the signs of their starts, or are positive. Terms that can be exchanged are
-    matched to their starts, or are in rising order.
+    Parameters have the signs of their starts, or are positive. A phase is within half a turn of its
+    start, or of 0. Terms that can be exchanged are matched to their starts, or are in rising order.
     """
-    cost, *_ = explorer.project([point])[0]
+    (cost, *_), nonlinear = explorer.project([point])[0], np.flatnonzero(explorer.linear == 0)
 
     def if_equivalent(other: Array) -> Array:
         found = explorer.project([other])[0]
-        return found[1:] if abs(found[0] - cost) <= 1e-8 * cost + explorer.rounding else point
+        same = abs(found[0] - cost) <= 1e-6 * cost + explorer.rounding
+        return (
+            found[1:] if same and np.array_equal(found[1:][nonlinear], other[nonlinear]) else point
+        )
 
     signs = np.where(given < 0, -1, 1)
-    wrong = [j for j in np.flatnonzero(explorer.linear == 0) if point[j] * signs[j] < 0]
-    partners = np.flatnonzero(explorer.linear == 0)[:12]
-    for flipped in [[j] for j in wrong] + [[j, k] for j in wrong for k in partners if k != j]:
+    wrong = [j for j in nonlinear if point[j] * signs[j] < 0]
+    for flipped in [[j] for j in wrong] + [[j, k] for j in wrong for k in nonlinear[:12] if k != j]:
         if point[flipped[0]] * signs[flipped[0]] < 0:  # a frequency takes its phase with it
             other = point.copy()
             other[flipped] *= -1
             point = if_equivalent(other)
+    for j in nonlinear:
+        turned = point.copy()
+        turned[j] += math.pi  # which, for a phase, reverses a height
+        if (point * signs < 0)[explorer.linear > 0].any():
+            point = min(
+                point, if_equivalent(turned), key=lambda p: (p * signs < 0) @ explorer.linear
+            )
+        if turns := round((point[j] - np.nan_to_num(given[j])) / math.tau):
+            point = if_equivalent(point - turns * math.tau * (np.arange(len(point)) == j))
     terms = [np.flatnonzero(term) for term in explorer.terms.values()]
     for a, b in [pair for pair in combinations(terms, 2) if len(pair[0]) == len(pair[1])] * 2:
         other = point.copy()

@@ -9,6 +9,7 @@ whatever the others leave. No form of model is recognised as such.
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import reduce
 from operator import or_
@@ -144,7 +145,10 @@ class Scales:
         return node.op.startswith("parameter") and self._is_open(node)
 
     def _fill_product(self, node: Node, target: Any, signed: Any, wave: bool) -> None:
-        factors = list(_factors(node))
+        powers: dict[Node, float] = defaultdict(float)
+        for power, factor in _factors(node):
+            powers[factor] += power
+        factors = [(power or 1, factor) for factor, power in powers.items()]
         if self._heights_first:  # as in the logistic K / (1 + (K / n - 1) exp(-r t))
             others = [self._parameters[factor] for _, factor in factors if factor.extent]
             for power, factor in factors:
@@ -159,7 +163,6 @@ class Scales:
         while len(waiting := [f for f in factors if self._is_open(f[1])]) > 1:
             self._fill(waiting[0][1], self._near_one())
         for power, last in waiting:
-            power = sum(p for p, factor in factors if factor is last) or power
             rest = math.prod(self._value(f) ** p for p, f in factors if f is not last)
             share = target / self._size(rest, wave)
             root = abs(share) ** (1 / power) * np.where(power % 2 == 1, np.sign(share), 1)
