@@ -12,11 +12,12 @@ import llvmlite.binding as llvm
 
 from betahat.compiler import entries, externals
 from betahat.compiler.adjoints import gradient, hessian
-from betahat.compiler.derivatives import jacobian
+from betahat.compiler.derivatives import PARAMETER_LEAVES, jacobian
 from betahat.compiler.emitter import PADDING, Emitter, Signature
 from betahat.compiler.factoring import total
 from betahat.compiler.graph import Node, ancestry
 from betahat.compiler.ir import Module
+from betahat.compiler.partials import STEPWISE
 from betahat.compiler.schedule import loop_extent
 from betahat.compiler.tape import NUMBER, PARAMETER, Step, UntraceableError, to_graph
 from betahat.core.errors import InputError
@@ -65,6 +66,7 @@ class Routine(_Structure):
 
     Attributes:
         streams: false if each call of `rows` loops over whole arrays, so that one call is best.
+        linear: whether the derivatives are the same everywhere.
     """
 
     def __init__(
@@ -79,6 +81,8 @@ class Routine(_Structure):
         code = Code(emitter)
         self.prepare, self.rows = code.addresses["prepare"], code.addresses["rows"]
         self.scratch_cells = code.scratch_cells
+        stepwise = any(node.op in STEPWISE for node in ancestry([value]))
+        self.linear = not (stepwise or any(n.op in PARAMETER_LEAVES for n in ancestry(slopes)))
         self.streams = not any(
             stage[0].extent or loop_extent(stage[0]) for stage in emitter.schedule.per_direction
         )

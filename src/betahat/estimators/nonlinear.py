@@ -100,7 +100,7 @@ class Problem:
         if len(arrays) == 1 and arrays[0][1].size == data.count and data.weighting != _COVARIANCE:
             model.key = arrays[0][1].ravel()
         search = settings.search
-        if search is False or not model.parameters.unstarted:
+        if search is False or not model.parameters.unstarted or model.is_linear():
             run = Run(model, settings)
             if search is False or not (search or run.survey or _is_doubtful(run)):
                 return run

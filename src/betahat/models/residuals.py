@@ -40,6 +40,10 @@ class CompiledModel:
         values = self.compiled.values(vector)
         return values if len(values) > 1 else values.repeat(self.observations.count)
 
+    def is_linear(self) -> bool:
+        """Say whether J is the same everywhere, so that any start will do."""
+        return self.compiled.routine.linear
+
     def stream(self) -> streaming.Stream:
         """Return the model in the form that kernels take."""
         code, data = self.compiled, self.observations
@@ -99,6 +103,10 @@ class PythonModel:
         self._careful = False
         self._quiet_at = math.inf  # the cost at which noise was last sought in vain
         self._steps: dict[int, float] = {}
+
+    def is_linear(self) -> bool:
+        """Only a search can tell."""
+        return False
 
     def evaluate(self, vector: Array) -> Array:
         values = np.empty(self._shape)

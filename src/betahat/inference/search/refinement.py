@@ -14,45 +14,67 @@ from betahat.inference.search.explorer import Explorer
 _REACH = 30
 
 
+class _Symmetries:
+    """Holds a point, and moves it to others that give the same curve."""
+
+    def __init__(self, explorer: Explorer, point: Array, given: Array) -> None:
+        self._explorer, self.point, self._given = explorer, point, given
+        self._cost, self._signs = explorer.project([point])[0, 0], np.where(given < 0, -1, 1)
+        self._nonlinear = np.flatnonzero(explorer.linear == 0)
+        self._phases = [
+            j
+            for j in self._nonlinear
+            if self._turned(j, math.tau) is not point and self._turned(j, 1.0) is point
+        ]
+
+    def _equivalent(self, other: Array) -> Array:
+        """Return the projection of another point if it fits the same, or else the one held."""
+        found = self._explorer.project([other])[0]
+        inside = np.array_equal(found[1:][self._nonlinear], other[self._nonlinear])
+        same = abs(found[0] - self._cost) <= 1e-6 * self._cost + self._explorer.rounding
+        return found[1:] if same and inside else self.point
+
+    def _turned(self, j: int, angle: float) -> Array:
+        return self._equivalent(self.point + angle * (np.arange(len(self.point)) == j))
+
+    def choose_signs(self) -> None:
+        for j in self._nonlinear:
+            for partner in [j, *self._phases]:  # a frequency takes its phase with it
+                if j not in self._phases and self.point[j] * self._signs[j] < 0:
+                    flips = np.isin(np.arange(len(self.point)), [j, partner])
+                    self.point = self._equivalent(np.where(flips, -self.point, self.point))
+
+    def choose_phases(self) -> None:
+        def wrong_heights(point: Array) -> float:
+            return float((point * self._signs < 0) @ self._explorer.linear)
+
+        for j in self._phases:
+            self.point = min(self.point, self._turned(j, math.pi), key=wrong_heights)
+            turns = round((self.point[j] - np.nan_to_num(self._given[j])) / math.tau)
+            self.point = self._turned(j, -turns * math.tau)
+
+    def choose_order(self) -> None:
+        terms = [np.flatnonzero(term) for term in self._explorer.terms.values()]
+        alike = [(a, b) for a, b in combinations(terms, 2) if len(a) == len(b)]
+        for a, b in alike * 2:
+            point, other = self.point, self.point.copy()
+            other[a], other[b] = point[b], point[a]
+            nearer = _distance(point, self._given) - _distance(other, self._given)
+            if nearer > 1e-12 or (nearer > -1e-12 and tuple(other[a]) < tuple(point[a])):
+                self.point = self._equivalent(other)
+
+
 def canonical(explorer: Explorer, point: Array, given: Array) -> Array:
     """Of the points that give the same curve, choose the one that the user would expect.
 
     Parameters have the signs of their starts, or are positive. A phase is within half a turn of its
     start, or of 0. Terms that can be exchanged are matched to their starts, or are in rising order.
     """
-    (cost, *_), nonlinear = explorer.project([point])[0], np.flatnonzero(explorer.linear == 0)
-
-    def if_equivalent(other: Array) -> Array:
-        found = explorer.project([other])[0]
-        same = abs(found[0] - cost) <= 1e-6 * cost + explorer.rounding
-        return (
-            found[1:] if same and np.array_equal(found[1:][nonlinear], other[nonlinear]) else point
-        )
-
-    signs = np.where(given < 0, -1, 1)
-    wrong = [j for j in nonlinear if point[j] * signs[j] < 0]
-    for flipped in [[j] for j in wrong] + [[j, k] for j in wrong for k in nonlinear[:12] if k != j]:
-        if point[flipped[0]] * signs[flipped[0]] < 0:  # a frequency takes its phase with it
-            other = point.copy()
-            other[flipped] *= -1
-            point = if_equivalent(other)
-    for j in nonlinear:
-        turned = point.copy()
-        turned[j] += math.pi  # which, for a phase, reverses a height
-        if (point * signs < 0)[explorer.linear > 0].any():
-            point = min(
-                point, if_equivalent(turned), key=lambda p: (p * signs < 0) @ explorer.linear
-            )
-        if turns := round((point[j] - np.nan_to_num(given[j])) / math.tau):
-            point = if_equivalent(point - turns * math.tau * (np.arange(len(point)) == j))
-    terms = [np.flatnonzero(term) for term in explorer.terms.values()]
-    for a, b in [pair for pair in combinations(terms, 2) if len(pair[0]) == len(pair[1])] * 2:
-        other = point.copy()
-        other[a], other[b] = point[b], point[a]
-        nearer = _distance(point, given) - _distance(other, given)
-        if nearer > 1e-12 or (nearer > -1e-12 and tuple(other[a]) < tuple(point[a])):
-            point = if_equivalent(other)
-    return point
+    symmetries = _Symmetries(explorer, point, given)
+    symmetries.choose_signs()
+    symmetries.choose_phases()
+    symmetries.choose_order()
+    return symmetries.point
 
 
 def _distance(point: Array, given: Array) -> float:
