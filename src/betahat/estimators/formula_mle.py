@@ -101,6 +101,11 @@ class FormulaProblem(LikelihoodProblem):
     def observations(self, shape: tuple[int, ...]) -> Observations:
         return self._data
 
+    def hint(self, model: LogLikelihood) -> Array | None:
+        from betahat.estimators.location import located
+
+        return located(self._formula.distribution, model) if self._formula.distribution else None
+
     def in_all_rows(self, mask: Mask) -> Mask:
         rows = np.zeros(self._data.count, bool)
         rows[self._data.used] = mask

@@ -55,6 +55,10 @@ class LikelihoodProblem:
         """Return the centre of each row's distribution."""
         return np.full(data.count, math.nan)
 
+    def hint(self, model: LogLikelihood) -> Array | None:
+        """Return a start for the model on some of its rows, where a search has had trouble."""
+        return None
+
     def in_all_rows(self, mask: Mask) -> Mask:
         """Spread a mask of the function's values over the user's rows."""
         return mask
@@ -62,23 +66,22 @@ class LikelihoodProblem:
     def solve(self, settings: Settings, search: bool | None) -> LikelihoodFit:
         """Find the maximum, in machine code if that can be done."""
         model, call = self.model, self.model.call()
-        start, trusted = model.parameters.start, self.guessed or not model.parameters.unstarted
-        if len(start) > MAX_PARAMETERS:
+        if (size := len(model.parameters.start)) > MAX_PARAMETERS:
             raise InputError(
-                f"There are {len(start):,} parameters, but standard errors are limited to "
+                f"There are {size:,} parameters, but standard errors are limited to "
                 f"{MAX_PARAMETERS:,}. For the estimates alone, use minimize."
             )
         cost = compile_cost(call, -1.0)
         if not isinstance(cost, str):
             shape = cost.compiled.shape
             data = self.observations(shape)
-            maximum = Maximum(model, cost, settings, search, trusted)
+            maximum = Maximum(model, cost, settings, search, self.guessed, self.hint)
             if cost.confirm(maximum.optimum.run.state.x):
                 return self._conclude(maximum, data, shape, (), cost.compiled.columns)
             cost = DISAGREES
         shape = self.shape()
         data = self.observations(shape)
-        maximum = Maximum(model, Cost(call.plain, -1.0), settings, search, trusted)
+        maximum = Maximum(model, Cost(call.plain, -1.0), settings, search, self.guessed, self.hint)
         return self._conclude(maximum, data, shape, (python_note(cost),), [])
 
     def shape(self) -> tuple[int, ...]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -40,7 +42,7 @@ class Maximum:
         notes: what was done, beyond going up from the start.
     """
 
-    __slots__ = ("_cost", "_model", "_settings", "evaluations", "notes", "optimum")
+    __slots__ = ("_cost", "_hint", "_model", "_settings", "evaluations", "notes", "optimum")
 
     def __init__(
         self,
@@ -48,21 +50,19 @@ class Maximum:
         cost: Cost,
         settings: Settings,
         search: bool | None,
-        trusted: bool,
+        guessed: bool,
+        hint: Callable[[LogLikelihood], Array | None],
     ) -> None:
-        """`trusted` says that the start is the user's, or a good guess."""
-        self._model, self._cost, self._settings = model, cost, settings
+        """`guessed` says that missing starts are good guesses. `hint` may find a better one."""
+        self._model, self._cost, self._settings, self._hint = model, cost, settings, hint
         self.notes: tuple[Note, ...] = ()
         self.evaluations = 0
         first = None
-        if trusted or search is False:
+        if guessed or not model.parameters.unstarted or search is False:
             first = self.optimum = self._climb(model.parameters.start)
         # Someone who chooses the method or watches the steps wants that run, and no other.
-        if (
-            search
-            or first is None
-            or (search is None and settings == DEFAULTS and _is_doubtful(first))
-        ):
+        automatic = search is None and settings == DEFAULTS
+        if search or first is None or (automatic and _is_doubtful(first)):
             self._search(first)
         self.evaluations += max(cost.evaluations, self.optimum.run.cost.evaluations)
 
@@ -96,6 +96,7 @@ class Maximum:
         if not columns and isinstance(cost, CompiledCost):
             columns = cost.compiled.columns
         search = Search(cost, parameters, unit, unknown, columns[:20], model.rows)
+        search.explore(partial(self._hint, model))
         margin = unit * (1 if model is self._model else _SAMPLING_MARGIN)
         points = [_tidied(cost, point, unknown, parameters) for point in search.finalists(margin)]
         optima = [Optimum(Run(cost, parameters, unit), point) for point in points]

@@ -9,19 +9,19 @@ redraw a part of the best so far, which is how a missing peak is found.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from betahat.core.values import Array
 from betahat.inference.covariance import Mask
+from betahat.inference.likelihood.pools import plausible_values, within
 from betahat.inference.likelihood.runs import Run, Settings
 from betahat.models.costs import Cost
 from betahat.models.parameters import Parameters
 from betahat.solvers.minimize.valley import End
 
-_POOL_SIZE = 2048
 #: A search ends early once this many fresh starts, and most of all, have led to the best point.
 _AGREEMENT = 6
 #: A gain in log L that is small enough to be a fluke.
@@ -54,38 +54,6 @@ class Candidate(NamedTuple):
     point: Array
 
 
-def plausible_values(columns: Sequence[Array], rows: int, rng: np.random.Generator) -> Array:
-    """Return values of all the kinds that a parameter may take, given the data."""
-    count, finite = _POOL_SIZE, [column[np.isfinite(column)] for column in columns]
-    varied = [column for column in finite if column.size and np.ptp(column)] or [np.array([0, 1.0])]
-    which = rng.integers(len(varied), size=count)
-    values = np.array([rng.choice(column, count) for column in varied])[which, np.arange(count)]
-    spreads = np.array([np.std(c / abs(c).max()) * abs(c).max() for c in varied])
-    spread, other = spreads[which], rng.choice(spreads, count)
-
-    def factors(low: float, high: float) -> Array:
-        return 10 ** rng.uniform(low, high, count)
-
-    signs = rng.choice([-1, 1], count)
-    frequency = rng.uniform(size=count) * min(rows, 300) / spread
-    kinds = {
-        "a value": (4, values),
-        "beyond the values": (1, values + 3 * spread * rng.normal(size=count)),
-        "a width": (3, spread * factors(-1.7, 0.5)),
-        "a rate": (2, factors(-1, 1.7) / spread),
-        "a rate from zero": (0.5, signs * factors(-1, 0.5) / np.where(values, abs(values), 1)),
-        "a frequency": (1.5, frequency),
-        "a period": (0.7, math.tau / frequency),
-        "a slope": (1.5, signs * other / spread * factors(-1, 0.5)),
-        "a logarithm": (0.7, np.log(np.where(signs > 0, abs(values) + spread / 10, spread))),
-        "a count": (0.7, rows * factors(-1.5, 0.1)),
-        "a fraction": (1.5, rng.uniform(size=count)),
-        "a pure number": (2, signs * factors(-2, 1)),
-    }
-    shares, draws = map(np.array, zip(*kinds.values(), strict=True))
-    return draws[rng.choice(len(kinds), count, p=shares / shares.sum()), np.arange(count)]
-
-
 def unstarted(parameters: Parameters) -> Mask:
     """Return which elements of the free parameters the user gave no start for."""
     mask = np.zeros(len(parameters.start), bool)
@@ -114,19 +82,7 @@ class Search:
         self._fresh: list[float] = []
         pool = plausible_values(columns, rows, self._rng)
         limits = parameters.limits()
-        self._pools = {j: self._within(pool, *limits[:, j]) for j in self._open.tolist()}
-
-    def _within(self, pool: Array, low: float, high: float) -> Array:
-        """Keep the values that are inside the bounds, and add others that the bounds suggest."""
-        if math.isinf(low) and math.isinf(high):
-            return pool
-        if math.isfinite(high - low):
-            others = self._rng.uniform(low, high, _POOL_SIZE // 2)
-        else:
-            others = (low + abs(pool) if low > -math.inf else high - abs(pool))[: _POOL_SIZE // 8]
-        values = np.concatenate([pool, others])
-        inside = values[(low < values) & (values < high)]
-        return inside if inside.size else np.array([np.clip(0, low, high)])
+        self._pools = {j: within(pool, limits[0, j], limits[1, j], self._rng) for j in self._open.tolist()}
 
     def _draw(self, j: int, count: int) -> Array:
         pool = self._pools[j]
@@ -173,7 +129,7 @@ class Search:
         for j in self._open[(far < near - self._unit) & (near < math.inf)].tolist():
             low, high = self._parameters.limits()[:, j]
             if low <= 0 and high >= 1:
-                self._pools[j] = self._rng.uniform(size=_POOL_SIZE // 8)
+                self._pools[j] = self._rng.uniform(size=256)
 
     def _attempt(self, number: int) -> None:
         given, order = self._parameters.start, self._rng.permutation(self._open)
@@ -212,18 +168,20 @@ class Search:
 
         return sorted(credible, key=rank)
 
-    def finalists(self, margin: float) -> list[Array]:
-        """Search, and return the distinct points whose cost is within `margin` of the best."""
+    def explore(self, hint: Callable[[], Array | None]) -> None:
+        """Try starts until enough agree. If they never do, ask for a hint and try that too."""
         self._found.append(self._descend(self._parameters.start))
         for number in range(self._budget.starts):
             self._attempt(number)
-            best = self._credible()[:1]
-            if (
-                best
-                and best[0].regular
-                and self._hits(best[0]) >= max(_AGREEMENT, 0.7 * len(self._fresh))
-            ):
-                break
+            best = [c for c in self._credible()[:1] if c.regular]
+            if best and self._hits(best[0]) >= max(_AGREEMENT, 0.7 * len(self._fresh)):
+                return
+        if (start := hint()) is not None:
+            others = self._open[start[self._open] == self._parameters.start[self._open]]
+            self._found.append(self._descend(self._sweep(start, np.tile(others, 2))))
+
+    def finalists(self, margin: float) -> list[Array]:
+        """Return the distinct points whose cost is within `margin` of the best."""
         ranked, chosen = self._credible(), list[Candidate]()
         for c in ranked:
             if not chosen or chosen[-1].cost + 0.01 * self._unit < c.cost < chosen[0].cost + margin:
