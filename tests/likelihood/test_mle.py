@@ -97,6 +97,14 @@ def test_distributions_start_themselves_and_recover_the_truth(distribution, trut
     assert not fit.notes
 
 
+def test_a_name_says_which_argument_it_is():
+    data = {"t": T, "y": COUNTS}
+    ours = bh.mle("y ~ negative.binomial(exp(a + b*t), theta)", data)
+    glm = bh.glm("y ~ t", data, family="negative.binomial")
+    np.testing.assert_allclose(np.asarray(ours.params)[:2], glm.params, rtol=1e-6)
+    assert bh.mle("y ~ exponential(mean)", WAITS).params["mean"] == pytest.approx(WAITS.mean())
+
+
 def test_poisson_regression_agrees_with_glm():
     data = {"t": T, "y": COUNTS}
     ours, glm = bh.mle("y ~ poisson(exp(a + b*t))", data), bh.glm("y ~ t", data, family="poisson")

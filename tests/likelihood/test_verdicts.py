@@ -215,3 +215,13 @@ def test_a_noisy_likelihood_still_has_good_errors():
     fit = bh.mle(lambda x, mu, s: normal(x, mu, s).astype(np.float32).sum(), X, [0, 1])
     np.testing.assert_allclose(fit.params, [X.mean(), X.std()], atol=0.003)
     np.testing.assert_allclose(fit.stderr, X.std() / np.sqrt([201, 402]), rtol=0.02)
+
+
+def test_many_groups_need_no_start():
+    groups, t = np.repeat(np.arange(120), 10), np.tile(np.arange(10.0), 120)
+    heights = np.random.default_rng(0).uniform(500, 5000, 120)
+    y = np.random.default_rng(0).poisson(heights[groups] * np.exp(-0.3 * t))
+    fit = bh.mle("y ~ poisson(a[g]*exp(-k*t))", {"y": y, "t": t, "g": groups})
+    exact = y.reshape(120, 10).sum(axis=1) / np.exp(-fit.params["k"] * t[:10]).sum()
+    np.testing.assert_allclose(fit.params["a"], exact, rtol=1e-8)
+    assert abs(fit.params["k"] - 0.3) < 4 * fit.stderr["k"]

@@ -31,16 +31,21 @@ _OTHER_NAMES = {
     "binomial": "binom",
     "negative_binomial": "negbin negbinom negbinomial",
 }
-#: Words that mean the same argument. A distribution's own word for it may be any of a group.
-_OTHER_KEYWORDS = [
-    {"mean", "mu", "location", "loc"},
-    {"sd", "sigma", "scale"},
-    {"mu", "lambda", "rate"},
-    {"size", "theta"},
-    {"prob", "p"},
-    {"df", "nu"},
-    {"shape", "xi"},
-]
+_LOCATION_SCALE = {"location": "mu loc mean", "scale": "sigma sd"}
+_NEGATIVE_BINOMIAL = {"size": "theta", "prob": "p", "mu": "mean"}
+#: Other words for arguments. They go by distribution, as the same word may mean another thing.
+_OTHER_KEYWORDS = {
+    "normal": {"mean": "mu loc location", "sd": "sigma scale"},
+    "lognormal": {"meanlog": "mu mean", "sdlog": "sigma sd"},
+    **dict.fromkeys(("cauchy", "logistic", "gumbel"), _LOCATION_SCALE),
+    "student_t": {**_LOCATION_SCALE, "df": "nu"},
+    "gev": {**_LOCATION_SCALE, "shape": "xi"},
+    "exponential": {"rate": "lambda", "scale": "mean"},
+    "poisson": {"mu": "lambda rate mean"},
+    "binomial": {"size": "n", "prob": "p"},
+    "bernoulli": {"prob": "p"},
+    **dict.fromkeys(("nbinom", "negative_binomial"), _NEGATIVE_BINOMIAL),
+}
 
 
 def _plain(name: str) -> str:
@@ -115,16 +120,6 @@ def _not_a_distribution(side: Side) -> str:
     )
 
 
-def _keyword(word: str, keywords: list[str]) -> str | None:
-    """Return the distribution's own word for an argument."""
-    if word in keywords:
-        return word
-    meanings = [
-        key for group in _OTHER_KEYWORDS if word in group for key in keywords if key in group
-    ]
-    return meanings[0] if meanings else None
-
-
 def _match(call: Call, kind: type[Distribution], source: str) -> dict[str, Node]:
     """Give each operand its keyword, and keep them in the order written.
 
@@ -133,9 +128,11 @@ def _match(call: Call, kind: type[Distribution], source: str) -> dict[str, Node]
     """
     signature = inspect.signature(kind)
     keywords = list(signature.parameters)
-    keys = [word and (_keyword(word, keywords) or word) for word in call.keywords]
+    others = _OTHER_KEYWORDS.get(kind.__name__, {})
+    meanings = {word: key for key in keywords for word in (key, *others.get(key, "").split())}
+    keys = [word and meanings.get(word, word) for word in call.keywords]
     for i, operand in enumerate(call.operands):
-        own = isinstance(operand, Name) and operand.text in keywords and operand.text
+        own = meanings.get(operand.text) if isinstance(operand, Name) else None
         if own and not keys[i] and own not in keys:
             keys[i] = own
     positional = [key for key, p in signature.parameters.items() if p.kind != p.KEYWORD_ONLY]

@@ -17,7 +17,7 @@ from betahat.inference.likelihood.optimum import Optimum
 from betahat.inference.likelihood.runs import DEFAULTS, Run, Settings
 from betahat.inference.likelihood.starts import Search, unstarted
 from betahat.models.calls import real_values
-from betahat.models.costs import CompiledCost, Cost, compile_cost
+from betahat.models.costs import FEW_PARAMETERS, CompiledCost, Cost, compile_cost
 from betahat.models.likelihood import LogLikelihood
 from betahat.models.parameters import Parameters
 from betahat.models.snapshot import arrays_in
@@ -95,7 +95,7 @@ class Maximum:
         columns = [values.ravel() for _, values in arrays_in(model.data)]
         if not columns and isinstance(cost, CompiledCost):
             columns = cost.compiled.columns
-        search = Search(cost, parameters, unit, unknown, columns[:20], model.rows)
+        search = Search(model, cost, unknown, columns[:20])
         search.explore(partial(self._hint, model))
         margin = unit * (1 if model is self._model else _SAMPLING_MARGIN)
         points = [_tidied(cost, point, unknown, parameters) for point in search.finalists(margin)]
@@ -105,7 +105,7 @@ class Maximum:
         sound = [optimum.run.state for optimum in optima if _is_comparable(optimum)]
         if not sound:
             return points[:1], False
-        return [s.x for s in sound], search.lowest().cost < min(s.cost for s in sound) - unit
+        return [s.x for s in sound], search.lowest() < min(s.cost for s in sound) - unit
 
     def _sample(self) -> tuple[LogLikelihood, Cost]:
         """Return the model on few enough rows to search, if it still makes sense on them."""
@@ -147,7 +147,7 @@ def _best(optima: list[Optimum], unit: float) -> Optimum | None:
 def _tidied(cost: Cost, point: Array, unknown: Mask, parameters: Parameters) -> Array:
     """Take whole turns off a phase, and the sign off a width that is only ever squared."""
     value, (lower, upper) = cost.value(point), parameters.limits()
-    for j in np.flatnonzero(unknown):
+    for j in np.flatnonzero(unknown)[:FEW_PARAMETERS]:
         for tidy in (lambda x: math.remainder(x, math.tau), abs):
             other = point.copy()
             other[j] = tidy(point[j])
