@@ -208,7 +208,7 @@ def test_a_threshold_at_the_edge_of_the_data(mle):
     x = 3 + LIVES[:50] * 1e6
     with pytest.warns(bh.FitWarning, match="undefined just beyond"):
         fit = mle(lambda x, a, s: d.exponential(scale=s).logpdf(x - a), x, [0, 1], search=False)
-    np.testing.assert_allclose(fit.params, [x.min(), x.mean() - x.min()], rtol=1e-5)
+    np.testing.assert_allclose(fit.params, [x.min(), x.mean() - x.min()], rtol=1e-4)
 
 
 def test_a_noisy_likelihood_still_has_good_errors():

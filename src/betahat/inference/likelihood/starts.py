@@ -31,15 +31,20 @@ _SHORT_ARRAY = 8
 
 
 class Budget(NamedTuple):
-    """How many starts, values for a parameter in a fresh start and in a redrawn one, and steps."""
+    """How many starts to try, and steps to take from each.
+
+    Attributes:
+        draws, redraws, last: values for a parameter in a fresh start, a redrawn one and the scan.
+    """
 
     starts: int
+    steps: int
     draws: int
     redraws: int
-    steps: int
+    last: int
 
 
-_AMPLE, _TIGHT = Budget(60, 40, 160, 80), Budget(16, 20, 40, 40)
+_AMPLE, _TIGHT = Budget(60, 80, 40, 80, 2000), Budget(16, 40, 20, 40, 100)
 
 
 class Candidate(NamedTuple):
@@ -94,7 +99,7 @@ class Search:
         self._fresh: list[float] = []
 
     def explore(self, hint: Callable[[], Array | None]) -> None:
-        """Try starts until enough agree. If they never do, ask for a hint and try that too."""
+        """Try starts until enough agree. If they never do, scan each parameter, and take a hint."""
         given = self._parameters.start
         self._descend(given)
         for number in range(self._budget.starts):
@@ -102,6 +107,10 @@ class Search:
             best = [c for c in self._credible()[:1] if c.regular]
             if best and self._hits(best[0]) >= max(_AGREEMENT, 0.7 * len(self._fresh)):
                 return
+        for best_regular in [c for c in self._credible() if c.regular][:1]:
+            for unknown in self._unknowns:
+                start = self._redrawn(best_regular.point, [unknown], self._budget.last)
+                self._descend(best_regular.point if start is None else start)
         if (start := hint()) is not None:
             others = [u for u in self._unknowns if (start == given)[u.places].all()]
             self._descend(self._sweep(start, others * 2, self._budget.draws))
@@ -137,9 +146,9 @@ class Search:
         picks = (self._rng.random((len(points), 1)) * len(unknown.pool)).astype(int)
         points[:, unknown.places] = unknown.pool[picks]
 
-    def _redrawn(self, point: Array, chosen: list[Unknown]) -> Array | None:
+    def _redrawn(self, point: Array, chosen: list[Unknown], draws: int = 4) -> Array | None:
         """Return a point with new values for some parameters, at which the cost is finite."""
-        for count in (4, 10 * self._budget.draws):
+        for count in (draws, 10 * self._budget.draws):
             points = np.tile(point, (count, 1))
             for unknown in chosen:
                 self._draw(points, unknown)

@@ -16,7 +16,7 @@ from betahat.inference.likelihood.runs import Run
 from betahat.solvers.minimize.valley import End
 
 #: How far along a ray the cost is tried, where 1 doubles a parameter.
-_LADDER = 3.0 ** np.arange(-18, 4)
+_LADDER: Array = np.float64(3) ** np.arange(-18, 4)
 #: No more rays than this of each kind.
 _MAX_RAYS = 30
 #: With more parameters than this, they are not probed one by one.
@@ -131,7 +131,8 @@ class Survey:
                 self.idle[j]
                 and (np.nan_to_num(rises, posinf=0).max(axis=1) > 100 * self._level).all()
             ):
-                self.idle[j], self.kinked = False, True  # on the lowest tread of a staircase
+                self.idle[j], self.kinked = False, True  # on a tread of a staircase
+                self._scan(j, _LADDER[(rises[:, : len(_LADDER)] < 20 * s.unit).any(axis=0)])
         for direction in soft + [s.newton, s.x * moving] * bool(moving.any()):
             self._follow(direction)
         if self._lowest < s.cost - 100 * self._level:
@@ -158,6 +159,14 @@ class Survey:
             if open_ended[side] and self._is_endless(way, rises[side], rises[1 - side]):
                 self.heading += np.sign(way) * (abs(way) > 0.02 * self._sizes)
         return rises
+
+    def _scan(self, j: int, nearby: Array) -> None:
+        """Look for a lower tread, a little further out than the ladder found the cost low."""
+        s = self._state
+        points, reach = np.tile(s.x, (200, 1)), 3 * nearby.max(initial=0) * self._sizes[j]
+        points[:, j] = np.clip(s.x[j] + np.linspace(-reach, reach, 200), s.lower[j], s.upper[j])
+        costs = self._run.cost.values(points)
+        self._offer(points[costs.argmin()], costs.min())
 
     def _is_endless(self, direction: Array, ahead: Array, behind: Array) -> bool:
         """Say whether the cost came down this way, and never goes up again."""
@@ -203,8 +212,18 @@ class Survey:
         if rough and s.size <= _MAX_PROBED:
             self.edge[:] = np.isinf(self._rises(1e-8)).any(axis=0)
             self.kinked |= not self.edge.any()
+        if rough and s.unit and s.size <= _MAX_RAYS:
+            self._find_drowned()
         if rough or s.shift:
             self._find_spike()
+
+    def _find_drowned(self) -> None:
+        """On the way to a limit the terms may cancel, until their rounding passes for a minimum."""
+        s = self._state
+        noise = np.max([abs(self._rises(share)) for share in (1e-13, 1e-12, 1e-11)], axis=(0, 1))
+        back = self._run.cost.values(np.clip(s.x * (1 - 0.99 * np.eye(s.size)), s.lower, s.upper))
+        noisy = (noise > 1e-6 * s.unit) & (noise < s.unit) & (abs(s.x) > 1e4)
+        self.heading += np.sign(s.x) * (noisy & (back - s.cost < 10 * noise + self._level))
 
     def _find_spike(self) -> None:
         """In a spike, the last digits of a parameter make all the difference."""
