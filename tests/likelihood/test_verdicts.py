@@ -225,3 +225,22 @@ def test_many_groups_need_no_start():
     exact = y.reshape(120, 10).sum(axis=1) / np.exp(-fit.params["k"] * t[:10]).sum()
     np.testing.assert_allclose(fit.params["a"], exact, rtol=1e-8)
     assert abs(fit.params["k"] - 0.3) < 4 * fit.stderr["k"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_far_out_is_not_taken_for_a_maximum(seed):
+    def overdispersed(y, size, mu):
+        ways = special.gammaln(y + size) - special.gammaln(size)
+        return ways + size * np.log(size / (size + mu)) + y * np.log(mu / (size + mu))
+
+    with pytest.raises(bh.ConvergenceError, match=r"size goes to \+infinity"):
+        bh.mle(overdispersed, np.random.default_rng(seed).binomial(10, 0.5, 200))
+
+
+@pytest.mark.parametrize("frequency", [2.6, 11.2, 17.5])
+def test_a_function_gets_the_lowest_of_its_aliased_frequencies(frequency):
+    def wave(data, b, a, w, phase):
+        return d.poisson(b + a * np.sin(w * data[0] + phase)).logpdf(data[1])
+
+    y = np.random.default_rng(0).poisson(50 + 20 * np.sin(frequency * T + 1))
+    np.testing.assert_allclose(bh.mle(wave, (T, y)).params, [50, 20, frequency, 1], 0.1, 0.1)

@@ -30,6 +30,7 @@ from betahat.results.likelihood import LikelihoodFit
 
 #: The information matrix of more parameters than this would take gigabytes and hours.
 MAX_PARAMETERS = 5000
+_NO_MAXIMUM = ("optimum_at_infinity", "unbounded")
 
 
 class LikelihoodProblem:
@@ -76,7 +77,9 @@ class LikelihoodProblem:
             shape = cost.compiled.shape
             data = self.observations(shape)
             maximum = Maximum(model, cost, settings, search, self.guessed, self.hint)
-            if cost.confirm(maximum.optimum.run.state.x):
+            # Far out or in a spike, the rounding of both is too large for them to agree.
+            far_out = getattr(maximum.optimum.failure, "code", "") in _NO_MAXIMUM
+            if far_out or cost.confirm(maximum.optimum.run.state.x):
                 return self._conclude(maximum, data, shape, (), cost.compiled.columns)
             cost = DISAGREES
         shape = self.shape()

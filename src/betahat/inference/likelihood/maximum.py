@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -11,15 +10,14 @@ import numpy as np
 
 from betahat.core.notes import Note
 from betahat.core.values import Array
-from betahat.inference.covariance import Mask
 from betahat.inference.likelihood.axes import sharpen
 from betahat.inference.likelihood.optimum import Optimum
 from betahat.inference.likelihood.runs import DEFAULTS, Run, Settings
 from betahat.inference.likelihood.starts import Search, unstarted
+from betahat.inference.likelihood.symmetries import tidied
 from betahat.models.calls import real_values
-from betahat.models.costs import FEW_PARAMETERS, CompiledCost, Cost, compile_cost
+from betahat.models.costs import CompiledCost, Cost, compile_cost
 from betahat.models.likelihood import LogLikelihood
-from betahat.models.parameters import Parameters
 from betahat.models.snapshot import arrays_in
 
 #: A search looks at no more rows than this, where the model allows it.
@@ -98,7 +96,9 @@ class Maximum:
         search = Search(model, cost, unknown, columns[:20])
         search.explore(partial(self._hint, model))
         margin = unit * (1 if model is self._model else _SAMPLING_MARGIN)
-        points = [_tidied(cost, point, unknown, parameters) for point in search.finalists(margin)]
+        points = [
+            tidied(cost, point, unknown, parameters, columns) for point in search.finalists(margin)
+        ]
         optima = [Optimum(Run(cost, parameters, unit), point) for point in points]
         if cost is not self._cost:
             self.evaluations += cost.evaluations
@@ -142,26 +142,6 @@ def _best(optima: list[Optimum], unit: float) -> Optimum | None:
             wins = not _is_doubtful(other) or not other.run.state.cost > best.run.state.cost
         best = other if wins else best
     return best
-
-
-def _tidied(cost: Cost, point: Array, unknown: Mask, parameters: Parameters) -> Array:
-    """Take whole turns off a phase, and the sign off a width that is only ever squared."""
-    value, (lower, upper) = cost.value(point), parameters.limits()
-    for j in np.flatnonzero(unknown)[:FEW_PARAMETERS]:
-        for tidy in (lambda x: math.remainder(x, math.tau), abs):
-            other = point.copy()
-            other[j] = tidy(point[j])
-            # A phase that is large enough has also lost its digits.
-            allowed = 1e-12 * abs(value) + min(1e-11 * abs(point[j] - other[j]), 1) * (
-                tidy is not abs
-            )
-            if (
-                other[j] != point[j]
-                and lower[j] < other[j] < upper[j]
-                and abs(cost.value(other) - value) <= allowed
-            ):
-                point = other
-    return point
 
 
 def _replacement(first: Optimum, found: Optimum) -> Note:

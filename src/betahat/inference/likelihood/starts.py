@@ -34,17 +34,17 @@ class Budget(NamedTuple):
     """How many starts to try, and steps to take from each.
 
     Attributes:
-        draws, redraws, last: values for a parameter in a fresh start, a redrawn one and the scan.
+        draws, redraws, scan: values for a parameter in a fresh start, a redrawn one and the scan.
     """
 
     starts: int
     steps: int
     draws: int
     redraws: int
-    last: int
+    scan: int
 
 
-_AMPLE, _TIGHT = Budget(60, 80, 40, 80, 2000), Budget(16, 40, 20, 40, 100)
+_AMPLE, _TIGHT = Budget(60, 80, 40, 80, 8000), Budget(16, 40, 20, 40, 100)
 
 
 class Candidate(NamedTuple):
@@ -88,13 +88,16 @@ class Search:
         self._budget = _AMPLE if cost.quick and len(unknown) <= FEW_PARAMETERS else _TIGHT
         rng = self._rng = np.random.default_rng(0)
         pool, (low, high) = plausible_values(columns, model.rows, rng), parameters.limits()
-        whole = (np.arange(len(unknown))[place].reshape(-1) for place in parameters.free.places.values())
+        whole = (
+            np.arange(len(unknown))[place].reshape(-1) for place in parameters.free.places.values()
+        )
         self._unknowns = [
             Unknown(part, within(pool, low[part].max(), high[part].min(), rng))
             for places in whole
             for part in ([places] if len(places) > _SHORT_ARRAY else places[:, None])
             if unknown[part].any()
         ]
+        self._rows = model.rows or 1
         self._found: list[Candidate] = []
         self._fresh: list[float] = []
 
@@ -107,10 +110,9 @@ class Search:
             best = [c for c in self._credible()[:1] if c.regular]
             if best and self._hits(best[0]) >= max(_AGREEMENT, 0.7 * len(self._fresh)):
                 return
-        for best_regular in [c for c in self._credible() if c.regular][:1]:
+        for regular in [c for c in self._credible() if c.regular][:1]:
             for unknown in self._unknowns:
-                start = self._redrawn(best_regular.point, [unknown], self._budget.last)
-                self._descend(best_regular.point if start is None else start)
+                self._scan(regular.point, unknown)
         if (start := hint()) is not None:
             others = [u for u in self._unknowns if (start == given)[u.places].all()]
             self._descend(self._sweep(start, others * 2, self._budget.draws))
@@ -146,9 +148,9 @@ class Search:
         picks = (self._rng.random((len(points), 1)) * len(unknown.pool)).astype(int)
         points[:, unknown.places] = unknown.pool[picks]
 
-    def _redrawn(self, point: Array, chosen: list[Unknown], draws: int = 4) -> Array | None:
+    def _redrawn(self, point: Array, chosen: list[Unknown]) -> Array | None:
         """Return a point with new values for some parameters, at which the cost is finite."""
-        for count in (draws, 10 * self._budget.draws):
+        for count in (4, 10 * self._budget.draws):
             points = np.tile(point, (count, 1))
             for unknown in chosen:
                 self._draw(points, unknown)
@@ -165,6 +167,13 @@ class Search:
             points[:] = points[self._cost.values(points).argmin()].copy()
         return np.array(points[0])
 
+    def _scan(self, point: Array, unknown: Unknown) -> None:
+        """Go down from the best of many values of one parameter, as a frequency needs."""
+        values = unknown.pool[: self._budget.scan, None]
+        points = np.tile(point, (len(values), 1))
+        points[:, unknown.places] = values
+        self._descend(points[self._cost.values(points).argmin()])
+
     def _descend(self, start: Array) -> None:
         steps = self._budget.steps + 2 * len(start)
         run = Run(self._cost, self._parameters, self._unit, Settings(max_steps=steps))
@@ -177,15 +186,17 @@ class Search:
         given, ours = self._parameters.start[self._given], x[self._given]
         distance = np.sum(abs(ours - given) / (abs(ours) + abs(given) + 1e-300))
         digits = np.log1p(abs(x) * s.scales).sum() + (x < 0).sum()
-        self._found.append(Candidate(cost, regular, (float(f"{distance:.3g}"), round(digits, 1)), x))
+        self._found.append(
+            Candidate(cost, regular, (float(f"{distance:.3g}"), round(digits, 1)), x)
+        )
 
     def _restrained(self, unknown: Unknown, point: Array) -> Unknown:
         """A parameter in which the cost falls for ever is a share that was left without bounds."""
-        points = np.tile(point, (2, 1))
-        points[:, unknown.places] *= [[1e20], [1e40]]
-        near, far = self._cost.values(points)
+        points = np.tile(point, (3, 1))
+        points[:, unknown.places] *= [[1.0], [1e20], [1e40]]
+        falls = -np.diff(self._cost.values(points))
         shares = unknown.pool[(unknown.pool > 0.02) & (unknown.pool < 1)]
-        endless = far < near - self._unit and near < math.inf
+        endless = ((falls > self._rows * self._unit) & (falls < math.inf)).all()
         return unknown._replace(pool=shares) if endless and shares.size else unknown
 
     def _hits(self, candidate: Candidate) -> int:

@@ -65,6 +65,11 @@ class Survey:
                 * (abs(s.step) > 1e-3 * self._sizes)
             )
             return
+        for j in np.flatnonzero((abs(s.x) > 8) & (s.unit > 0))[:_MAX_RAYS].tolist():
+            self.heading[j] = np.sign(s.x[j]) * self._has_levelled(j)
+        if self.heading.any() and s.decrement < s.unit:
+            return
+        self.heading[:] = 0
         if s.end != End.MINIMUM:  # scales that have shrunk to nothing, with the cost still falling
             pull, matters = s.gradient * s.x, 1e-2 * s.unit or 1e-6 * (s.first_cost - s.cost)
             self.collapsing = (abs(s.x) < 1e-30 * s.peak) & (pull > matters) & (matters > 0)
@@ -212,18 +217,27 @@ class Survey:
         if rough and s.size <= _MAX_PROBED:
             self.edge[:] = np.isinf(self._rises(1e-8)).any(axis=0)
             self.kinked |= not self.edge.any()
-        if rough and s.unit and s.size <= _MAX_RAYS:
-            self._find_drowned()
         if rough or s.shift:
             self._find_spike()
 
-    def _find_drowned(self) -> None:
-        """On the way to a limit the terms may cancel, until their rounding passes for a minimum."""
-        s = self._state
-        noise = np.max([abs(self._rises(share)) for share in (1e-13, 1e-12, 1e-11)], axis=(0, 1))
-        back = self._run.cost.values(np.clip(s.x * (1 - 0.99 * np.eye(s.size)), s.lower, s.upper))
-        noisy = (noise > 1e-6 * s.unit) & (noise < s.unit) & (abs(s.x) > 1e4)
-        self.heading += np.sign(s.x) * (noisy & (back - s.cost < 10 * noise + self._level))
+    def _has_levelled(self, j: int) -> bool:
+        """Say whether a parameter is so far out that the cost has reached its limit.
+
+        There the terms often cancel, so that their rounding passes for a minimum and hides the way
+        ahead. The parameter may be the quantity that runs away, or its logarithm.
+        """
+        s, x = self._state, self._state.x.item(j)
+        reach = math.copysign(2, x) if abs(x) < 50 else x / 2
+        values = np.r_[
+            x * (1 + 10.0 ** np.arange(-13, -9)), x - reach, x + reach, x / 10.0 ** np.arange(1, 16)
+        ]
+        points = np.tile(s.x, (len(values), 1))
+        points[:, j] = np.clip(values, s.lower[j], s.upper[j])
+        rises = self._run.cost.values(points) - s.cost
+        noise, (inward, outward), further_in = abs(rises[:4]).max(), abs(rises[4:6]), rises[6:]
+        unbounded = math.isinf(s.upper[j] if x > 0 else s.lower[j])
+        flat = max(inward - 20 * noise, outward - 200 * noise) < 1e-3 * s.unit
+        return bool(unbounded and flat and not further_in.max() < s.unit + 100 * noise)
 
     def _find_spike(self) -> None:
         """In a spike, the last digits of a parameter make all the difference."""

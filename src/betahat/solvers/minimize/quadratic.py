@@ -143,6 +143,8 @@ def invert(s: Valley, r: Array, covariance: Array) -> None:
         solve_upper(r, row)
         s.plain &= row[j] * max(1e-10, 10 * s.blur) < 1
         s.work[j] = math.sqrt(row[j]) / s.scales[j]
+        # So large an error may mean that the gradient was only lost in rounding, far out.
+        s.plain &= not 8 < abs(s.x[j]) < s.work[j] / 3
         for k in range(s.size):
             row[k] = row[k] / s.scales[j] / s.scales[k]
 
