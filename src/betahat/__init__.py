@@ -38,6 +38,7 @@ _HOMES = {
     "Draws": "results.draws",
     "Batch": "results.batch",
     "fit": "estimators.fit",
+    "curve_fit": "estimators.curve_fit",
     "least_squares": "estimators.least_squares",
     "solve": "estimators.solve",
     "lstsq": "estimators.lstsq",

@@ -57,6 +57,7 @@ TRACEABLE = {
     "axis": lambda p: np.exp(-np.outer(X, p)).sum(axis=1),
     "broadcast": lambda p: np.mean(p[:, None] ** X, axis=0),
     "products": lambda p: np.tanh(MATRIX @ p) @ MATRIX + np.dot(p, p),
+    "method": lambda p: MATRIX.dot(np.exp(p)),
     "cumulative": lambda p: np.diff(np.cumsum(p**2) ** 2) + np.trapezoid(p, p**2),
     "polynomial": lambda p: np.polyval(p, X),
     "interpolation": lambda p: np.interp(X - p[0], X, p[1] * X**2),

@@ -24,6 +24,8 @@ UFUNCS: dict[str, Callable[..., Any]] = {}
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 
 _REAL = frozenset({float, int, np.float64})
+#: An array up to this size that NumPy asks for is given element by element, as `a.dot(b)` needs.
+_FEW_ELEMENTS = 16
 _ARITHMETIC = frozenset({"add", "subtract", "multiply", "divide"})
 
 
@@ -152,7 +154,7 @@ class Tracer:
         """np.array() must return an ndarray, so it gets one of objects, which `operand` undoes."""
         if dtype is not None and dtype != np.dtype(object):
             raise self.tape.refuse("conversion to an array of floats")
-        if self.tape.steps[self.index][0] == "parameters":
+        if self.tape.steps[self.index][0] == "parameters" or 1 < self.size <= _FEW_ELEMENTS:
             scalars = np.fromiter(self.reshape(-1), object)
             return scalars.reshape(self.shape)
         self.tape.doubtful |= bool(self.shape)  # the box hides the shape

@@ -147,7 +147,9 @@ class Problem:
 def _is_doubtful(run: Run) -> bool:
     """Say, as quickly as can be, whether a run may have failed or its residuals deserve a note."""
     s = run.state
-    if s.stop != _CONVERGED or s.pattern > PATTERNED or s.outliers or s.noise:
+    if s.stop != _CONVERGED or run.settings.discreet:
+        return s.stop != _CONVERGED
+    if s.pattern > PATTERNED or s.outliers or s.noise:
         return True
     return bool(run.model.observations.weighting and scatter.contradicts_sigma(run))
 
@@ -194,7 +196,8 @@ def qualified(estimate: Estimate, run: Run, failure: Note | None) -> Fit:
     estimate.unit_errors, estimate.unit_covariance = np.sqrt(matrix.diagonal()), matrix.copy
     if failure and run.state.stop != Stop.CALLBACK:
         raise ConvergenceError(failure.message, Fit(estimate))
-    warn(estimate.notes)
+    if not run.settings.discreet:
+        warn(estimate.notes)
     return Fit(estimate)
 
 

@@ -31,7 +31,10 @@ _CONVERGED = int(Stop.CONVERGED)
 
 
 class Settings(NamedTuple):
-    """How a run is to be made."""
+    """How a run is to be made.
+
+    A `discreet` one warns of nothing, and stays with a sound minimum whatever its residuals.
+    """
 
     method: str = "lm"
     max_steps: int = 5000
@@ -39,6 +42,7 @@ class Settings(NamedTuple):
     lambda0: float = 0.01
     nu: float = 10.0
     search: bool | None = None
+    discreet: bool = False
 
 
 DEFAULTS = Settings()
@@ -128,7 +132,7 @@ class Run:
         return not self.survey.idle.any() and s.rank + excused >= s.size and s.condition < 1e10
 
     def _descend(self, start: Array) -> int:
-        s, (method, max_steps, callback, lambda0, nu, _) = self.state, self.settings
+        s, (method, max_steps, callback, lambda0, nu, *_) = self.state, self.settings
         if method != "lm":
             s.method, s.nu = METHODS[method], nu
             s.damping = lambda0 if method == "marquardt" else 0.0

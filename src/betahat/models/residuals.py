@@ -218,7 +218,7 @@ class UserJacobianModel(PythonModel):
         self, call: Call, observations: Observations, first: Array, jacobian: Callable[[Array], Any]
     ) -> None:
         super().__init__(call, observations, first)
-        self._jacobian = jacobian
+        self._jacobian, self._latest = jacobian, (b"", NOTHING)
 
     def linearise(self, s: Descent) -> None:
         self._current = self._trial
@@ -235,7 +235,9 @@ class UserJacobianModel(PythonModel):
         return list(self._exact(near.x))
 
     def _exact(self, vector: Array) -> Array:
-        given, count = real_values(self._jacobian(vector)), self.observations.count
+        if vector.tobytes() != self._latest[0]:
+            self._latest = vector.tobytes(), real_values(self._jacobian(vector))
+        given, count = self._latest[1], self.observations.count
         total = self.parameters.layout.size
         width = given.size // count
         if given.size not in (count * total, count * len(vector)) or (

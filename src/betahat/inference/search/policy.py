@@ -72,7 +72,8 @@ def _fault(run: Run) -> str:
         return "did not converge"
     if not run.sound:
         return "left some parameters undetermined"
-    return "left residuals that are not noise" if scatter.is_misfit(run) else ""
+    misfit = scatter.is_misfit(run) and not run.settings.discreet
+    return "left residuals that are not noise" if misfit else ""
 
 
 def _rival(run: Run, other: Run) -> Note:
