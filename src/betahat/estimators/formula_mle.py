@@ -84,9 +84,10 @@ class FormulaProblem(LikelihoodProblem):
         factors = {names[key]: table.factor(names[key]) for _, key in formula.grouped.values()}
         needed = [(names[name], values) for name, values in self._x.items()]
         needed += [(c, np.where(factor.codes < 0, np.nan, 0)) for c, factor in factors.items()]
-        y = np.zeros(len(needed[0][1]))
         if formula.distribution:
             y = response_values(formula.expression, found, self.labels)
+        else:
+            y = np.zeros(len(needed[0][1]))
         ends = {key: _end(table, end, len(y)) for key, end in self._window.items()}
         needed += [("truncate", end) for end in ends.values() if np.ndim(end)]
         weights = column_named(table, weights) if isinstance(weights, str) else weights

@@ -6,22 +6,10 @@
 Each has `logpdf`, `logcdf` and `logsf`, their exponentials `pdf`, `cdf` and `sf`, and `truncated`.
 """
 
-from betahat.models.continuous import (
-    beta,
-    cauchy,
-    exponential,
-    gamma,
-    gev,
-    gumbel,
-    logistic,
-    lognormal,
-    normal,
-    student_t,
-    uniform,
-    weibull,
-)
+from betahat.models.continuous import beta, exponential, gamma, lognormal, uniform, weibull
 from betahat.models.counts import bernoulli, binomial, nbinom, negative_binomial, poisson
 from betahat.models.density import Distribution
+from betahat.models.location_scale import cauchy, gev, gumbel, logistic, normal, student_t
 
 __all__ = [
     "Distribution",

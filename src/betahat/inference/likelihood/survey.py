@@ -57,26 +57,31 @@ class Survey:
             self._look()
 
     def _look(self) -> None:
+        if self._state.end == End.UNBOUNDED:
+            s = self._state
+            growing = (abs(s.x) > 1e-3 * self._reach) & (abs(s.step) > 1e-3 * self._sizes)
+            self.heading = np.sign(s.step) * growing
+        elif not self._has_run_away() and self._state.end != End.OUT_OF_STEPS:
+            self._probe()
+
+    def _has_run_away(self) -> bool:
+        """Look for the signs of a limit at infinity or a spike that need no rays."""
         s = self._state
-        if s.end == End.UNBOUNDED:
-            self.heading = (
-                np.sign(s.step)
-                * (abs(s.x) > 1e-3 * self._reach)
-                * (abs(s.step) > 1e-3 * self._sizes)
-            )
-            return
-        for j in np.flatnonzero((abs(s.x) > 8) & (s.unit > 0))[:_MAX_RAYS].tolist():
-            self.heading[j] = np.sign(s.x[j]) * self._has_levelled(j)
-        if self.heading.any() and s.decrement < s.unit:
-            return
-        self.heading[:] = 0
+        if s.decrement < s.unit:
+            for j in np.flatnonzero(abs(s.x) > 8)[:_MAX_RAYS].tolist():
+                self.heading[j] = np.sign(s.x[j]) * self._has_levelled(j)
+        if self.heading.any():
+            return True
         if s.end != End.MINIMUM:  # scales that have shrunk to nothing, with the cost still falling
             pull, matters = s.gradient * s.x, 1e-2 * s.unit or 1e-6 * (s.first_cost - s.cost)
             self.collapsing = (abs(s.x) < 1e-30 * s.peak) & (pull > matters) & (matters > 0)
         if s.end in (End.OUT_OF_STEPS, End.STALLED) and not self.collapsing.any():
             self._find_spike()
-        if self.collapsing.any() or s.end == End.OUT_OF_STEPS:
-            return
+        return bool(self.collapsing.any())
+
+    def _probe(self) -> None:
+        """Seek a better point by every means that suits, and describe this one if there is none."""
+        s = self._state
         self._find_idle()
         soft = self._soft_directions()
         flat = soft or [self.idle * 1.0] * bool(self.idle.any())
@@ -109,11 +114,8 @@ class Survey:
         self.idle = (s.gradient == 0) & ~self._hessian.any(axis=0)
         slight = (s.scales * np.maximum(self._sizes, 1) < 1e-6 * s.unit) & ~self.idle
         for j in np.flatnonzero(slight)[:_MAX_RAYS]:
-            points = np.tile(s.x, (2, 1))
-            points[:, j] = np.clip(
-                s.x[j] + np.array([0.3, -0.3]) * max(self._sizes[j], 1), s.lower[j], s.upper[j]
-            )
-            self.idle[j] = abs(self._run.cost.values(points) - s.cost).max() <= 1e3 * s.resolution
+            _, costs = self._along(j, s.x[j] + np.array([0.3, -0.3]) * max(self._sizes[j], 1))
+            self.idle[j] = abs(costs - s.cost).max() <= 1e3 * s.resolution
 
     def _soft_directions(self) -> list[Array]:
         """Return those in which the cost does not clearly curve upwards."""
@@ -132,10 +134,8 @@ class Survey:
             moving |= self.idle | (self._hessian.diagonal() <= 0)
         for j in np.flatnonzero(moving & (s.held == 0))[:_MAX_RAYS]:
             rises = self._follow(np.arange(s.size) == j)
-            if (
-                self.idle[j]
-                and (np.nan_to_num(rises, posinf=0).max(axis=1) > 100 * self._level).all()
-            ):
+            walled = (np.nan_to_num(rises, posinf=0).max(axis=1) > 100 * self._level).all()
+            if self.idle[j] and walled:
                 self.idle[j], self.kinked = False, True  # on a tread of a staircase
                 self._scan(j, _LADDER[(rises[:, : len(_LADDER)] < 20 * s.unit).any(axis=0)])
         for direction in soft + [s.newton, s.x * moving] * bool(moving.any()):
@@ -167,10 +167,8 @@ class Survey:
 
     def _scan(self, j: int, nearby: Array) -> None:
         """Look for a lower tread, a little further out than the ladder found the cost low."""
-        s = self._state
-        points, reach = np.tile(s.x, (200, 1)), 3 * nearby.max(initial=0) * self._sizes[j]
-        points[:, j] = np.clip(s.x[j] + np.linspace(-reach, reach, 200), s.lower[j], s.upper[j])
-        costs = self._run.cost.values(points)
+        reach = 3 * nearby.max(initial=0) * self._sizes[j]
+        points, costs = self._along(j, self._state.x[j] + np.linspace(-reach, reach, 200))
         self._offer(points[costs.argmin()], costs.min())
 
     def _is_endless(self, direction: Array, ahead: Array, behind: Array) -> bool:
@@ -228,16 +226,12 @@ class Survey:
         """
         s, x = self._state, self._state.x.item(j)
         reach = math.copysign(2, x) if abs(x) < 50 else x / 2
-        values = np.r_[
-            x * (1 + 10.0 ** np.arange(-13, -9)), x - reach, x + reach, x / 10.0 ** np.arange(1, 16)
-        ]
-        points = np.tile(s.x, (len(values), 1))
-        points[:, j] = np.clip(values, s.lower[j], s.upper[j])
-        rises = self._run.cost.values(points) - s.cost
+        nearly, less = x * (1 + 10.0 ** np.arange(-13, -9)), x / 10.0 ** np.arange(1, 16)
+        rises = self._along(j, np.r_[nearly, x - reach, x + reach, less])[1] - s.cost
         noise, (inward, outward), further_in = abs(rises[:4]).max(), abs(rises[4:6]), rises[6:]
         unbounded = math.isinf(s.upper[j] if x > 0 else s.lower[j])
-        flat = max(inward - 20 * noise, outward - 200 * noise) < 1e-3 * s.unit
-        return bool(unbounded and flat and not further_in.max() < s.unit + 100 * noise)
+        flat = max(inward - 20 * noise, outward - 200 * noise) < 1e-5 * s.unit
+        return bool(unbounded and flat and further_in.max() > s.unit + 100 * noise)
 
     def _find_spike(self) -> None:
         """In a spike, the last digits of a parameter make all the difference."""
@@ -247,6 +241,13 @@ class Survey:
         least = abs(self._rises(1e-13)).min(axis=0)
         matters = 0.1 * s.unit or 1e-2 * (s.first_cost - s.cost) or math.inf
         self.collapsing = least > matters + 1e3 * s.resolution * self._run.cost.exact
+
+    def _along(self, j: int, values: Array) -> tuple[Array, Array]:
+        """Return the points at which one parameter has these values, and their costs."""
+        s = self._state
+        points = np.tile(s.x, (len(values), 1))
+        points[:, j] = np.clip(values, s.lower[j], s.upper[j])
+        return points, self._run.cost.values(points)
 
     def _rises(self, share: float) -> Array:
         """Return the rises of the cost as each parameter grows by this share, and as it shrinks."""
