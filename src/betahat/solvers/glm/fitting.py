@@ -38,9 +38,8 @@ def solve(problem: Problem, start: Array | None = None) -> Optimum:
             afresh = solve(problem)
             if not afresh.failure:
                 return afresh
-            return min(
-                _concluded(search), afresh, key=lambda end: (bool(end.failure), end.deviance)
-            )
+            ends = _concluded(search), afresh
+            return min(ends, key=lambda end: (bool(end.failure), end.deviance))
     return _concluded(search)
 
 

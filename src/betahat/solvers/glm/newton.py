@@ -38,9 +38,9 @@ from betahat.solvers.triangular import (
     solve_upper,
 )
 
-#: The last step, which is still taken, may move no row's eta by more than this many units. Standard
-#: errors then have 7 digits at the very least, and the estimates twice as many.
-_LAST_MOVE = 3e-7
+#: How far the last step, which is still taken, may move a row's eta. Standard errors are off by at
+#: most about half of this, and the estimates by far less. The second is for where passes are dear.
+_LAST_MOVE, _THRIFTY_LAST_MOVE = 1e-7, 1.5e-6
 #: A gain this small beside the deviance is lost in its rounding.
 _NO_GAIN = 1e-12
 #: The most steps in a hasty run and in a patient one.
@@ -159,6 +159,7 @@ def _first_step(m: Any, s: _State, anchor: Array) -> int:
 @two_way
 def _iterate(m: Any, s: _State) -> tuple[int, float]:
     (gram, extents), idle, reach, kind = s.sums, 0, 0.0, s.usual
+    tolerance = _THRIFTY_LAST_MOVE if s.thrifty else _LAST_MOVE
     deviance = _visit(m, s, s.g, kind, s.g[:0])
     if deviance == math.inf:
         return Stop.INVALID.value, deviance
@@ -173,7 +174,7 @@ def _iterate(m: Any, s: _State) -> tuple[int, float]:
         scale = s.unit or extents[-1]
         # Under separation the gain vanishes while the steps do not, so both must be small.
         spent = gain <= _NO_GAIN * abs(deviance)
-        limit = max(1e-13 * (s.unit + extents[-1]), spent * _LAST_MOVE * scale)
+        limit = max(1e-13 * (s.unit + extents[-1]), spent * tolerance * scale)
         if reach <= limit and not damped:
             deviance = _finish(m, s, kind, deviance - gain)
             return _invert(gram, s.r, s.root), deviance
@@ -263,10 +264,10 @@ def _damp(sums: Sums, r: Array, unit: float) -> bool:
 
 @kernel
 def _reach(step: Array, extents: Array) -> float:
-    """Return a bound on how far a step moves the eta of any row."""
+    """Return about the farthest that a step moves a row's eta: at worst, sqrt(p) times less."""
     total = 0.0
     for j in range(len(step)):
-        total += abs(step[j]) * extents[j]
+        total = math.hypot(total, step[j] * extents[j])
     return total
 
 

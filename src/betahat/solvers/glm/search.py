@@ -17,7 +17,6 @@ from betahat.solvers.glm.sweeps import EXPECTED
 from betahat.solvers.linear.design import of_matrix
 
 _NO_BASIS = np.empty((0, 0))
-_CONVERGED, _INVALID, _SKEWED, _SINGULAR = map(int, list(Stop)[:4])
 FAILURES = {
     Stop.CONVERGED: "",
     Stop.INVALID: "no coefficients give every row a mean that the family allows",
@@ -59,7 +58,8 @@ class Search:
         self.problem, self.coefficients = problem, np.zeros(problem.x.shape[1])
         self.basis = self.root = _NO_BASIS
         self.dependencies: Dependencies | None = None
-        self.stop, self.deviance, self.pearson, self.passes = _INVALID, math.inf, math.inf, 0
+        self.stop: int = Stop.INVALID
+        self.deviance, self.pearson, self.passes = math.inf, math.inf, 0
         self.patient = False
         self.at_edge: Mask | None = None
 
@@ -75,15 +75,15 @@ class Search:
         problem = self.problem
         if start is not None:
             self.coefficients = start
-            if self.iterate() != _INVALID:
+            if self.iterate() != Stop.INVALID:
                 return
         anchor = problem.law.anchor(problem.y, problem.weights)
-        if self.iterate(anchor) != _INVALID:
+        if self.iterate(anchor) != Stop.INVALID:
             return
         total = problem.prior().sum(keepdims=True)
         mean = problem.weighted(np.clip(problem.y, *problem.law.means)).sum() / total
         level = float(problem.law.anchor(mean, total)[0])
-        if self.iterate(np.full(len(anchor), level)) != _INVALID:
+        if self.iterate(np.full(len(anchor), level)) != Stop.INVALID:
             return
         if (inside := self._interior(level)) is not None:
             self.coefficients = inside
@@ -95,11 +95,11 @@ class Search:
             self.coefficients = np.zeros(len(self.coefficients))
         for _ in range(8):
             self._run(anchor)
-            if self.stop not in (_SKEWED, _SINGULAR):
+            if self.stop not in (Stop.SKEWED, Stop.SINGULAR):
                 break
             if self.deviance < math.inf:
                 anchor = EMPTY
-            if self.stop == _SKEWED:
+            if self.stop == Stop.SKEWED:
                 self.basis = self.root
             elif not self._rebase(anchor):
                 break
@@ -123,10 +123,8 @@ class Search:
             return True
         eta = anchor if anchor.size else problem.eta(self.coefficients)
         weights = problem.weighted(problem.law.table(eta, problem.y)[EXPECTED])
-        if (
-            not np.isfinite(weights).all()
-            or (root := problem.root(weights, self.basis)).aliased.size
-        ):
+        root = problem.root(weights, self.basis) if np.isfinite(weights).all() else None
+        if root is None or root.aliased.size:
             return False
         self.basis = self.basis @ root.inverse
         return True
@@ -164,15 +162,17 @@ class Search:
         if not (math.isfinite(law.etas[0]) or math.isfinite(law.etas[1])):
             return
         sides = problem.extremes(reachable=True)
-        if not sides.any() or (self.stop == _CONVERGED and not self._near_edge(sides, 1e-4).any()):
+        if not sides.any() or (
+            self.stop == Stop.CONVERGED and not self._near_edge(sides, 1e-4).any()
+        ):
             return
         span = law.means[1] - law.means[0]
         inwards = -sides * (span if span < math.inf else problem.weighted(problem.y).max() or 1)
         self._follow_barrier(sides, inwards)
         self.deviance, self.pearson = problem.totals(law.inside(problem.eta(self.coefficients)))
-        if self.stop != _INVALID and (near := self._near_edge(sides, 1e-5)).any():
+        if self.stop != Stop.INVALID and (near := self._near_edge(sides, 1e-5)).any():
             self.at_edge = near
-        elif self.stop == _CONVERGED:
+        elif self.stop == Stop.CONVERGED:
             self.iterate()
 
     def _follow_barrier(self, sides: Array, inwards: Array) -> None:
@@ -185,12 +185,12 @@ class Search:
                 self.coefficients = path[-1] + (path[-1] - path[-2]) / 10
             if not path:
                 self.begin(None)
-                if self.stop == _INVALID:
+                if self.stop == Stop.INVALID:
                     break
-            elif self.iterate() == _INVALID:
+            elif self.iterate() == Stop.INVALID:
                 self.coefficients = path[-1]
                 self.iterate()
-            if self.stop != _CONVERGED and barrier < _LOW_ENOUGH:
+            if self.stop != Stop.CONVERGED and barrier < _LOW_ENOUGH:
                 self.stop, self.coefficients, self.root = previous
                 break
             if barrier < _LOW_ENOUGH and self._near_edge(sides, 1e-12).any():
