@@ -99,3 +99,8 @@ scheduler_options = {{ host = "127.0.0.1" }}
     script = (tmp_path / "job.sh").read_text()
     assert "#SBATCH -p short" in script
     assert "tls://127.0.0.1" in script
+
+    (tmp_path / "sbatch").write_text("#!/bin/sh\necho invalid partition >&2; exit 1\n")
+    refused = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert refused.returncode == 2
+    assert "invalid partition" in refused.stderr.rpartition("betahat: Cannot start workers")[2]

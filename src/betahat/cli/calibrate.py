@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
         except ConvergenceError as error:
             _show(error.result, arguments)
             raise
-    _show(result, arguments)
+        _show(result, arguments)
 
 
 def _queue(cluster: Cluster, shared: Path, stack: ExitStack) -> Any:
@@ -62,12 +62,24 @@ def _queue(cluster: Cluster, shared: Path, stack: ExitStack) -> Any:
     scheduler = {"dashboard_address": "127.0.0.1:0", **settings.pop("scheduler_options", {})}
     try:
         started = stack.enter_context(kind(scheduler_options=scheduler, **settings))
-        started.scale(jobs=cluster.jobs)
-        started.sync(started._correct_state)  # so that a refused submission shows now
+        started.sync(_submit, started, cluster.jobs)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"Cannot start workers with {cluster.system}: {error}") from None
     started.adapt(minimum_jobs=cluster.jobs, maximum_jobs=cluster.jobs)  # replaces lost jobs
     return started
+
+
+async def _submit(started: Any, jobs: int) -> None:
+    """Wait for the queue to take the jobs. Left to itself, Dask would only log a refusal."""
+    from distributed import Status
+
+    started.scale(jobs=jobs)
+    try:
+        await started
+    finally:
+        for job in started.workers.values():
+            if job.status == Status.created:  # or closing the cluster would trip over it
+                job.status = Status.failed
 
 
 def _remove_if_empty(folder: Path) -> None:

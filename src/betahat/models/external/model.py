@@ -12,6 +12,7 @@ from betahat.models.external.evaluations import Evaluations
 from betahat.models.external.gauge import Gauge
 from betahat.models.external.hidden_slopes import lower_point
 from betahat.models.external.jacobian import Jacobian
+from betahat.models.external.resumption import TRIES
 from betahat.models.observations import Observations
 from betahat.models.parameters import Parameters
 from betahat.solvers import least_squares, steps, stored
@@ -72,7 +73,12 @@ class ProgramModel:
         return s.stop
 
     def measure(self, s: Descent) -> None:
-        values = self.evaluations.at(s.trial[None], near=s.x)[0]
+        for _ in range(TRIES):
+            values = self.evaluations.at(s.trial[None], near=s.x)[0]
+            if s.offset**2 > s.resolution or np.isfinite(values).all():
+                break
+            # The solver tries a final step only once, so a chance failure would end the run early.
+            s.trial[:] = s.x + 0.9 * (s.trial - s.x)
         stored.weigh_trial(s, values, self._residuals, *self._data)
         self._trial, self._gain = self._residuals[0].copy(), steps.gain(s)
 
