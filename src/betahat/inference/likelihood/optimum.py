@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ class Optimum:
 
     def named(self, mask: Mask) -> tuple[str, ...]:
         """Return the names of some of the free parameters."""
-        return tuple(np.array(self.run.parameters.free.labels)[mask].tolist())
+        return tuple(compress(self.run.parameters.free.labels, mask)) if mask.any() else ()
 
     def _settle(self, start: Array) -> Note | None:
         run = self.run

@@ -85,7 +85,7 @@ class Survey:
         self._find_idle()
         soft = self._soft_directions()
         flat = soft or [self.idle * 1.0] * bool(self.idle.any())
-        self._follow_rays(soft)
+        self._follow_rays(soft if self._hessian.size else [])
         if self.heading.any():
             return
         near = s.end == End.MINIMUM or s.decrement <= 1e-8 * s.unit + 1e3 * s.resolution
@@ -121,7 +121,7 @@ class Survey:
         """Return those in which the cost does not clearly curve upwards."""
         s, free = self._state, np.flatnonzero((self._state.held == 0) & ~self.idle)
         if not self._hessian.size:  # so any may be
-            return list(np.random.default_rng(0).normal(size=(4, s.size)) * self._reach)
+            return [np.random.default_rng(0).normal(size=s.size) * self._reach]
         scaled = self._hessian / s.scales / s.scales[:, None]
         curvatures, axes = np.linalg.eigh(np.nan_to_num(scaled[np.ix_(free, free)]))
         soft = axes.T[curvatures < max(1e-9, 100 * s.blur)][:_MAX_RAYS]
