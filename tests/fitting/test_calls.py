@@ -117,7 +117,7 @@ def test_ctrl_c_stops_a_long_compiled_fit(reference):
     timer = threading.Timer(0.3, _thread.interrupt_main)
     timer.start()
     with pytest.raises(KeyboardInterrupt):
-        bh.fit("y ~ a + b*x + c*x^2 + d*x^3", {"x": x, "y": np.exp(x)}, method="gradient")
+        bh.fit(lambda x, *c: np.polyval(c, x), x, np.exp(x), [1] * 4, method="gradient")
     timer.join()
 
 

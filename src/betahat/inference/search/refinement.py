@@ -20,7 +20,7 @@ class _Symmetries:
     def __init__(self, explorer: Explorer, point: Array, given: Array) -> None:
         self._explorer, self.point, self._given = explorer, point, given
         self._cost, self._signs = explorer.project([point])[0, 0], np.where(given < 0, -1, 1)
-        self._nonlinear = np.flatnonzero(explorer.linear == 0)
+        self._nonlinear = np.flatnonzero(explorer.linear == 0).tolist()
         self._phases = [
             j
             for j in self._nonlinear
