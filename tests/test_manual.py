@@ -14,7 +14,9 @@ import betahat as bh
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.M | re.S)
-PAGES = [page for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if BLOCK.search(page.read_text())]
+PAGES = [
+    page for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if BLOCK.search(page.read_text())
+]
 
 
 @pytest.fixture
@@ -39,7 +41,9 @@ def test_the_code_of_a_page_runs_without_warnings(page, scratch_checkout):
     exec(compile(code, page, "exec"), {"__name__": "__main__"})
 
 
-@pytest.mark.parametrize("name", sorted(str(p.relative_to(ROOT)) for p in ROOT.glob("examples/**/*.py")))
+@pytest.mark.parametrize(
+    "name", sorted(str(p.relative_to(ROOT)) for p in ROOT.glob("examples/**/*.py"))
+)
 def test_an_example_runs_and_prints(name, scratch_checkout, capsys):
     skip_without_mopac(name)
     runpy.run_path(str(scratch_checkout / name), run_name="__main__")

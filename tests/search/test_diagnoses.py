@@ -66,6 +66,13 @@ def test_structure_is_found_in_any_order_of_rows(rows, jacobian):
         bh.fit(peak, X[rows], y[rows], start=[3, 14, 2], jacobian=jacobian)
 
 
+@pytest.mark.parametrize("start", [None, [1, 1, 1]])
+def test_constant_data_leave_a_rate_undetermined(start):
+    with pytest.warns(bh.FitWarning):
+        fit = bh.fit(lambda x, a, k, c: a * np.exp(-k * x) + c, X, np.full(150, 2.0), start)
+    assert fit.stderr["k"] == np.inf
+
+
 def test_an_outlier_is_named():
     y = peak(X, 4, 9, 1) + NOISE + 0.5 * (np.arange(150) == 100)
     with pytest.warns(bh.FitWarning, match="outlier at index 100,"):

@@ -18,6 +18,7 @@ from betahat.inference.sampling.chains import Chains
 from betahat.inference.sampling.figures import Figures, mcse
 from betahat.inference.sampling.functions import at_each_draw, of_all
 from betahat.inference.sampling.options import Draw, Options
+from betahat.results.reported import Reported
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,7 +40,7 @@ class Expectation(NamedTuple):
         return float(self.value)
 
 
-class Draws:
+class Draws(Reported):
     """Draws from some chains, and whether they can be trusted. Printing it gives its report."""
 
     __slots__ = ("_chains", "_figures")
@@ -199,20 +200,6 @@ class Draws:
         from betahat.reports.chain_plots import plot_chains
 
         return plot_chains(self._figures, kind, names)
-
-    def summary(self) -> str:
-        """Return the report as text."""
-        from betahat.reports.layout import as_text
-
-        return as_text(self._report())
-
-    def _repr_html_(self) -> str:
-        from betahat.reports.layout import as_html
-
-        return as_html(self._report())
-
-    def __repr__(self) -> str:
-        return self.summary()
 
     def _report(self) -> Report:
         from betahat.reports.chains import chains_report

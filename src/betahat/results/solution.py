@@ -12,12 +12,13 @@ from betahat.core.notes import Note
 from betahat.core.records import Iterate, Report, Step
 from betahat.core.values import Values
 from betahat.inference.estimate import Settled
+from betahat.results.reported import Reported
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Solution:
+class Solution(Reported):
     """The point found, and how it was found. Printing it gives its report.
 
     Attributes:
@@ -73,20 +74,6 @@ class Solution:
         from pandas import DataFrame
 
         return DataFrame({"value": np.asarray(self.params)}, self.params.layout.labels)
-
-    def summary(self) -> str:
-        """Return the report as text."""
-        from betahat.reports.layout import as_text
-
-        return as_text(self._report())
-
-    def _repr_html_(self) -> str:
-        from betahat.reports.layout import as_html
-
-        return as_html(self._report())
-
-    def __repr__(self) -> str:
-        return self.summary()
 
     def _report(self) -> Report:
         from betahat.reports.solution import solution_report

@@ -15,9 +15,9 @@ from betahat.solvers.triangular import (
     solve_lower,
     solve_upper,
 )
-from betahat.solvers.trust_region import ACCEPTABLE as ACCEPTABLE
-from betahat.solvers.trust_region import GOOD as GOOD
 from betahat.solvers.trust_region import (
+    ACCEPTABLE as ACCEPTABLE,
+    GOOD as GOOD,
     damped_step,
     extent,
     levenberg_step,

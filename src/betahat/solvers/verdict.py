@@ -49,11 +49,12 @@ def examine(s: Descent) -> int:
     explained, rounding = 0.0, s.signal
     s.spread = math.sqrt(s.cost / max(s.nobs - s.rank, 1))
     s.plain = s.rank == p and s.crease_count == 0 and s.condition < 1e10
+    least_effect = max(1e-3 * s.spread, 100 * EPSILON * s.signal)
     for j in range(p):
         explained += s.system[j, p] ** 2
         rounding += s.norms[j] * abs(s.x[j])
         s.errors[j] = math.sqrt(s.errors[j]) / s.norms[j]
-        s.plain = s.plain and s.spread < 1e3 * s.norms[j] * abs(s.x[j])
+        s.plain = s.plain and least_effect < s.norms[j] * abs(s.x[j])
     s.offset = math.sqrt(explained)
     noise = max(EPSILON * rounding, s.noise)
     summing = EPSILON * (8 + math.sqrt(s.nobs) / 8)

@@ -110,7 +110,8 @@ def _scan(explorer: Explorer, point: Array, j: int, edges: Array) -> tuple[Array
         if stride == 1:
             break
         stride = -(-stride // 6)
-    if not costs[best] <= reference * (1 + 1e-9) + explorer.rounding or costs.max() == costs[best]:
+    slack = 1e-9 * reference + explorer.rounding
+    if not costs[best] <= reference + slack or np.ptp(costs) <= slack:
         return None
     data = explorer.model.observations
     variance = 1 if data.absolute else costs[best] / max(data.nobs - len(point), 1)
