@@ -117,7 +117,7 @@ def errors_in_x(rows):
 
 def main():
     peaks()
-    for count in (5, 300, 10_000):
+    for count in (5, 300, 3000):
         groups(count)
     for job in (robust, errors_in_x):
         for rows in (64, 1000, 100_000):
