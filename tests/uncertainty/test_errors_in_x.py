@@ -95,6 +95,13 @@ def test_without_sigma_the_noise_in_y_is_estimated_whatever_its_units():
     assert other.params["b"] == pytest.approx(1e6 * fit.params["b"])
 
 
+def test_a_start_that_leads_astray():
+    generator, truth = np.random.default_rng(0), np.linspace(0, 20, 100)
+    x, y = generator.normal(truth, 0.05), generator.normal(peak(truth, 5, 15, 0.7), 0.1)
+    fit = bh.fit(peak, x, y, [1, 2, 0.3], sigma=0.1, sigma_x=0.05)
+    assert fit.params["c"] == pytest.approx(15, abs=0.05)
+
+
 def test_a_function_of_a_series():
     series = pd.Series(X, np.arange(10) + 5)
     fit = bh.fit(lambda x, a, b: a + b * x.to_numpy(), series, Y, sigma=SIGMA, sigma_x=SIGMA_X)

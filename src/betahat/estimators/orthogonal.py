@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from betahat.core.values import Array
 from betahat.estimators.fit import CurveFit
 from betahat.estimators.nonlinear import Problem, python_note
 from betahat.estimators.reweighted import reweighted
-from betahat.estimators.variants import sealed, varied
+from betahat.estimators.variants import sealed, searching_last, varied
 from betahat.inference.adjusted import AdjustedEstimate, adjusted
 from betahat.inference.estimate import Description, Estimate
 from betahat.inference.minimum import Run, Settings
@@ -58,12 +59,17 @@ class _DistanceFit(Problem):
 def with_errors_in_x(
     problem: CurveFit, sigma_x: Any, loss: int, jacobian: Any, settings: Settings
 ) -> Estimate:
+    """Return the fit in which x has the standard deviations `sigma_x`."""
+    _check_options(problem, loss, jacobian)
+    return searching_last(partial(_fit, problem, sigma_x, loss), problem, settings)
+
+
+def _fit(problem: CurveFit, sigma_x: Any, loss: int, settings: Settings) -> Estimate:
     """Go on from the ordinary fit. Without sigma, y gets the noise that x leaves unexplained."""
     data, parameters, used = problem.data, problem.call.parameters, problem.data.used
-    _check_options(problem, loss, jacobian)
     names = {column: name for name, column in getattr(problem.curve, "columns", {}).items()}
     weights = data.roots() ** 2
-    # The scatter exceeds sigma by what x adds, which is no reason for the first fit to search.
+    # The scatter exceeds sigma by what x adds, so the first fit takes it as relative.
     loose = replace(data, scatter=weights, weighting=Weighting.WEIGHTS.value)
     first = reweighted(
         varied(problem, None, loose), loss, (), None, settings._replace(callback=None)

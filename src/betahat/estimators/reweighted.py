@@ -14,7 +14,7 @@ from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.estimators.nonlinear import Problem
-from betahat.estimators.variants import quietly, sealed, varied
+from betahat.estimators.variants import quietly, sealed, searching_last, varied
 from betahat.inference.adjusted import adjusted
 from betahat.inference.bands import with_errors
 from betahat.inference.estimate import Estimate
@@ -40,22 +40,9 @@ def loss_named(name: Any) -> int:
 def reweighted(
     problem: Problem, loss: int, responses: tuple[str, ...], jacobian: Any, settings: Settings
 ) -> Estimate:
-    """Return the fit. Outliers are no reason to search, so that waits on the robust residuals."""
+    """Return the fit under a loss, or with a noise level for each response."""
     fit = partial(_reweighted, problem, loss, responses, jacobian)
-    if not loss or settings.search is not None or problem.call.parameters.unstarted:
-        return fit(settings)
-    found = fit(settings._replace(search=False))
-    faults = {note.code for note in found.notes if note.serious} - {"at_bound"}
-    if not faults or "stopped" in faults:
-        return found
-    other = fit(settings._replace(search=True, callback=None))
-    gain = np.prod(found.response_noise() / np.maximum(other.response_noise(), 1e-300))
-    if not other.converged or (found.converged and gain < 1.05):
-        return found
-    other.notes += (
-        Note("searched", (), "The given start led astray, so these estimates come from a search."),
-    )
-    return other
+    return searching_last(fit, problem, settings) if loss else fit(settings)
 
 
 def _reweighted(

@@ -7,11 +7,14 @@ from collections.abc import Callable
 from copy import copy
 from typing import TypeVar
 
+import numpy as np
+
 from betahat.core.errors import ConvergenceError, FitWarning, InputError
-from betahat.core.notes import warn
+from betahat.core.notes import Note, warn
 from betahat.core.values import Array
 from betahat.estimators.nonlinear import Problem
 from betahat.inference.estimate import Estimate
+from betahat.inference.minimum import Settings
 from betahat.models.observations import Observations
 from betahat.models.snapshot import Seal
 from betahat.results.fit import Fit
@@ -67,3 +70,30 @@ def sealed(
         return fitted()
 
     return checked
+
+
+def searching_last(
+    fit: Callable[[Settings], Estimate], problem: Problem, settings: Settings
+) -> Estimate:
+    """Fit from the user's start, and search only if that ends badly.
+
+    It is for methods that begin with plain least squares, whose poor residuals are no reason to.
+    """
+    if settings.search is not None or problem.call.parameters.unstarted:
+        return fit(settings)
+    found = fit(settings._replace(search=False))
+    faults = {note.code for note in found.notes if note.serious} - {"at_bound", "outliers"}
+    if not faults or "stopped" in faults:
+        return found
+    other = fit(settings._replace(search=True, callback=None))
+    if not other.converged or (found.converged and _misfit(other) > 0.95 * _misfit(found)):
+        return found
+    message = "The given start led astray, so these estimates come from a search."
+    other.notes += (Note("searched", (), message),)
+    return other
+
+
+def _misfit(estimate: Estimate) -> float:
+    if estimate.known_noise and estimate.misfit_kind():
+        return estimate.rss
+    return float(np.prod(estimate.response_noise()))

@@ -28,7 +28,8 @@ class Distances:
         self._shifted, self._parameters, self._key = shifted, parameters, b""
         variances = np.where(np.isnan(y), 0, shifted.sigma**2)
         self._data = np.concatenate([shifted.x, variances, [y, y_variance]])
-        self._out = np.empty((len(parameters.start) + 3, len(y)))
+        self._before = np.full(len(parameters.start), np.nan)
+        self._out = np.zeros((len(self._before) + 3, len(y)))
         self._compiled = self._compile()
         self.obstacle = self._compiled if isinstance(self._compiled, str) else None
         if self.obstacle or not shifted.by_rows:
@@ -84,6 +85,9 @@ class Distances:
         if (key := free.tobytes()) == self._key:
             return self._out
         self._key, count = b"", data.shape[1]
+        if isinstance(code, str):  # which leaves no derivatives to say how far the curve has moved
+            self._before[:] = np.nan
+        projection.forget(data, trial, self._out, self._before, free)
         if isinstance(code, Compiled):
             entry = code.routine.prepare, code.routine.rows, code.inputs, code.cells
             stride = code.stride(count, whole=not self._shifted.by_rows)

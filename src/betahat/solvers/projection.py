@@ -23,21 +23,43 @@ import numpy as np
 
 from betahat.core.values import Array
 from betahat.solvers.jit import allocating_kernel, call, kernel
+from betahat.solvers.triangular import copy
 
 MAX_ROUNDS = 200
 #: A move of fewer standard deviations of x than this is not worth making.
 _FINAL = 1e-9
+#: A slight change in a distance.
+_SLIGHT = 0.5
 
 
 @kernel
 def begin(data: Array, trial: Array, state: Array, first: int, count: int) -> None:
-    """Start at the observed x, so that the result owes nothing to earlier calls."""
-    for j in range(len(state)):
+    """Start from the trial points."""
+    m = len(trial)
+    for j in range(m):
         for i in range(count):
-            state[j, i] = math.inf if j == len(state) - 1 else 0.0
-    for j in range(len(trial)):
-        for i in range(first, first + count):
-            trial[j, i] = data[j, i]
+            state[j, i] = (
+                trial[j, first + i] - data[j, first + i] if data[m + j, first + i] else 0.0
+            )
+            state[m + j, i] = state[2 * m + j, i] = 0.0
+    for i in range(count):
+        state[3 * m, i] = math.inf
+
+
+@kernel
+def forget(data: Array, trial: Array, out: Array, before: Array, free: Array) -> None:
+    """Go back to the observed x, unless the curve has moved so little since it was at `before`
+    that the last nearest points cannot lead to another branch of it.
+    """
+    near = True
+    for i in range(out.shape[1]):
+        change = 0.0
+        for j in range(len(free)):
+            change += out[j, i] * (free[j] - before[j])
+        near &= abs(change) < _SLIGHT or math.isnan(data[-2, i])
+    if not near:
+        copy(trial, data)
+    copy(before, free)
 
 
 @kernel
