@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from betahat.cli import options, outputs
+from betahat.cli import fit_many, options, outputs
 from betahat.core.errors import ConvergenceError, InputError
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sigma", metavar="COLUMN", help="known standard deviations")
     add("--weights", metavar="COLUMN", help="weights of the squared residuals")
     add("--sigma-x", metavar="COLUMN", help="known standard deviations of the predictor")
-    add("--loss", help="huber, soft_l1 or cauchy, to lessen the pull of outliers")
+    add("--loss", help="huber, soft_l1 or cauchy, to lessen the pull of outliers; or poisson")
     add(
         "--search", action=argparse.BooleanOptionalAction, help="always, or never, try other starts"
     )
@@ -45,6 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--logx", action="store_true", help="plot on a logarithmic x axis")
     add("--band", choices=("confidence", "prediction", "both"), help="shade this in the plot")
     add("--components", action="store_true", help="plot the terms of the sum")
+    add("--by", metavar="COLUMN", help="fit each group of rows by itself", **repeated)
+    add("--out", type=Path, metavar="FILE", help="with --by, write a line for each group as CSV")
+    add("--threads", type=int, metavar="N", help="with --by, use this many")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -52,22 +55,31 @@ def run(arguments: argparse.Namespace) -> None:
     outputs.check("--save", arguments.save, (".json",))
     if arguments.save and arguments.save.resolve() == arguments.data.resolve():
         raise InputError(f"--save {arguments.save} would overwrite the data.")
+    shared: dict[str, Any] = {
+        "start": options.values("--start", arguments.start),
+        "bounds": options.bounds(arguments.bounds),
+        "fixed": _fixed(arguments.fixed),
+    }
+    for name in ("sigma", "weights", "loss", "search", "max_steps"):
+        shared[name] = getattr(arguments, name)
+    if arguments.by:
+        fit_many.run(arguments, shared)
+    elif arguments.out or arguments.threads:
+        raise InputError("--out and --threads go with --by. To keep a single fit, use --save.")
+    else:
+        _fit_one(arguments, shared)
+
+
+def _fit_one(arguments: argparse.Namespace, shared: dict[str, Any]) -> None:
     from betahat.estimators.fit import fit
 
     try:
         result = fit(
             _formulas(arguments.formula),
             arguments.data,
-            start=options.values("--start", arguments.start),
-            bounds=options.bounds(arguments.bounds),
-            fixed=_fixed(arguments.fixed),
-            sigma=arguments.sigma,
-            weights=arguments.weights,
             sigma_x=arguments.sigma_x,
-            loss=arguments.loss,
-            search=arguments.search,
             method=arguments.method,
-            max_steps=arguments.max_steps,
+            **shared,
         )
     except ConvergenceError as error:
         if error.result:  # the best point reached helps to choose another start

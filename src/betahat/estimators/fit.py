@@ -61,7 +61,8 @@ def fit(
         bounds: {name: (low, high)}, with None for an open side.
         fixed: {name: value} for parameters that are not to be estimated. A value may be a formula
             in other parameters, such as "c1 + 1.2", which ties it to them.
-        loss: "huber", "soft_l1" or "cauchy", to lessen the pull of outliers.
+        loss: "huber", "soft_l1" or "cauchy", to lessen the pull of outliers; or "poisson", for the
+            likelihood of counts.
         sigma_x: known standard deviations of x, or a dict of them by predictor.
         search: True takes the best minimum that a search finds, and False stays with the one that
             the start leads to. By default there is a search only if that one is plainly poor.
@@ -97,6 +98,10 @@ def fit(
     from betahat.estimators.reweighted import loss_named, reweighted
     from betahat.estimators.variants import concluded
 
+    if sigma_x is None and str(loss).lower() == "poisson":
+        from betahat.estimators.poisson import poisson
+
+        return concluded(poisson(problem, jacobian, how))
     if sigma_x is None:
         return concluded(reweighted(problem, loss_named(loss), problem.responses, jacobian, how))
     from betahat.estimators.orthogonal import with_errors_in_x

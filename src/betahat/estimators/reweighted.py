@@ -33,7 +33,10 @@ def loss_named(name: Any) -> int:
     """Return the number of a loss, which for least squares is 0."""
     key = "squares" if name is None else str(name).lower().replace("-", "_")
     if key not in _LOSSES:
-        raise InputError(f'loss is {name!r}, but it must be "huber", "soft_l1" or "cauchy".')
+        raise InputError(
+            f'loss is {name!r}, but it must be "huber", "soft_l1" or "cauchy", or for a curve '
+            'through counts, "poisson".'
+        )
     return _LOSSES[key]
 
 

@@ -17,6 +17,7 @@ from betahat.core.values import Array, Values
 from betahat.inference.probes import Survey
 from betahat.models.residuals import Model
 from betahat.solvers.descent import LOG_LENGTH, Descent, Method, Stop
+from betahat.solvers.survey import MAX_RESTARTS
 from betahat.solvers.verdict import examine
 
 METHODS = {
@@ -25,8 +26,6 @@ METHODS = {
     "gradient": Method.GRADIENT,
     "marquardt": Method.MARQUARDT,
 }
-#: A run is restarted from at most this many better points.
-_MAX_RESTARTS = 20
 _CONVERGED = int(Stop.CONVERGED)
 
 
@@ -100,7 +99,7 @@ class Run:
         ):
             return
         self.steps = steps or {}
-        for restarts_left in range(_MAX_RESTARTS, -1, -1):
+        for restarts_left in range(MAX_RESTARTS, -1, -1):
             if s.stop not in (Stop.CONVERGED, Stop.STALLED) or (s.stop == _CONVERGED and s.plain):
                 return
             self.survey = Survey(model, s, self.steps)

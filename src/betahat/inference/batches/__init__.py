@@ -1,0 +1,1 @@
+"""Running a batch, and what may be concluded for each of its rows."""

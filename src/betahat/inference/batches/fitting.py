@@ -1,0 +1,135 @@
+"""Fit the rows of a chunk in machine code, under any loss, and judge them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from betahat.core.values import Array
+from betahat.inference.batches.machine import Machine, as_deviance, tallied
+from betahat.inference.batches.verdicts import judge_flatness, leave_undetermined, variances
+from betahat.models.batches.curves import RowModel
+from betahat.models.batches.rows import Chunk, take
+from betahat.models.poisson import Stabilised
+from betahat.solvers.appraisal import PATTERNED
+from betahat.solvers.batch.records import Fault, Records, Status
+from betahat.solvers.losses import EFFICIENCY
+
+#: The number of the Poisson likelihood among the losses.
+POISSON = -1
+#: A fit to noise can go on for ever, so a row gets more steps than this only if it is not flat.
+_FIRST_STEPS = 200
+#: A constant is reached in one step where heights enter linearly, and in a few where they do not.
+FLATTENING_STEPS = 20
+
+
+@dataclass(frozen=True)
+class Method:
+    """How each row is fitted."""
+
+    model: RowModel
+    loss: int
+    search: bool | None
+    max_steps: int
+
+    @property
+    def known_noise(self) -> bool:
+        model = self.model
+        return model.scatter == "sigma" or model.covariance is not None or self.loss == POISSON
+
+    def fit(self, chunk: Chunk, starts: Array) -> Records:
+        """Return the record of each row's fit from its start, which if NaN is a bad one."""
+        records = self._attempt(chunk, starts, min(self.max_steps, _FIRST_STEPS))
+        again = (records["status"] == Status.NO_CONVERGENCE) & (
+            records["evaluations"] >= _FIRST_STEPS
+        )
+        if self.max_steps > _FIRST_STEPS and again.any():
+            records[again] = self._attempt(take(chunk, again), starts[again], self.max_steps)
+        return records
+
+    def _attempt(self, chunk: Chunk, starts: Array, max_steps: int) -> Records:
+        model = self.model
+        if self.loss == POISSON:
+            records = self._count(chunk, starts, max_steps)
+        else:
+            machine = Machine(model, chunk)
+            records = machine.descend(starts, max_steps)
+            if self.loss:
+                first = records
+                model, chunk = machine.reweigh(self.loss, starts, first)
+                records = Machine(model, chunk).descend(first["x"], max_steps)
+                records["rss"] = first["rss"]
+                records["evaluations"] += first["evaluations"]
+                records["status"] = np.where(first["status"], first["status"], records["status"])
+        self._find_faults(records)
+        self.judge(model, chunk, records, _descend_briefly)
+        return records
+
+    def _find_faults(self, records: Records) -> None:
+        status, misfit = records["status"], records["pattern"] > PATTERNED
+        if self.known_noise and self.loss <= 0:
+            dof = np.maximum(records["nobs"] - records["rank"], 1)
+            misfit |= records["misfit"] > dof + 6 * np.sqrt(2 * dof)
+        records["fault"] = np.where(status, np.minimum(status + 1, Fault.FAILED), misfit)
+
+    def _count(self, chunk: Chunk, starts: Array, max_steps: int) -> Records:
+        """Minimise the deviance, and take the errors from Fisher's information there."""
+        model, zeros = as_deviance(self.model, chunk)
+        records = Machine(model, zeros).descend(starts, max_steps)
+        information = Machine(replace(model, through=Stabilised), zeros)
+        unknown = np.isinf(variances(records))
+        records["cov"] = information.descend(records["x"], 0, surveyed=False)["cov"]
+        if (
+            rows := np.flatnonzero((unknown := unknown | np.isinf(variances(records))).any(axis=1))
+        ).size:
+            leave_undetermined(records, rows, unknown[rows])
+        return records
+
+    def judge(
+        self,
+        model: RowModel,
+        chunk: Chunk,
+        records: Records,
+        descend: Callable[[RowModel, Chunk, Array], Records],
+    ) -> None:
+        """Find the flat rows and the noise levels, given the problem that the records solve."""
+        if self.loss == POISSON:
+            _set_null_deviance(model, chunk, records)
+
+        def refit(rows: Any, levels: Array) -> Records:
+            flat = take(chunk, rows)
+            levels = levels.reshape(-1, *[1] * (flat["y"].ndim - 1))
+            flat["y"] = 0 * flat["y"] + levels
+            if self.loss != POISSON:
+                return descend(model, flat, records["x"][rows])
+            flat["scatter"] = np.sqrt(flat["y"] + 1e-6)
+            return descend(replace(model, scatter="sigma"), flat, records["x"][rows])
+
+        robust = self.loss > 0
+        if model.covariance is None:
+            judge_flatness(records, self.known_noise and not robust, model.parameters.start, refit)
+        dof = records["nobs"] - records["rank"]
+        with np.errstate(all="ignore"):
+            level: Any = np.where(dof > 0, np.sqrt(records["misfit"] / dof), math.nan)
+        if (
+            self.known_noise
+        ):  # Under a robust loss the errors are at least those that sigma implies.
+            level = np.fmax(level, EFFICIENCY**-0.5) if robust else 1.0
+        records["level"] = level
+
+
+def _descend_briefly(model: RowModel, chunk: Chunk, starts: Array) -> Records:
+    return Machine(model, chunk).descend(starts, FLATTENING_STEPS, surveyed=False)
+
+
+def _set_null_deviance(model: RowModel, chunk: Chunk, records: Records) -> None:
+    """Put the deviance about the mean count in place of the sum of squares about it."""
+    y, mean = model.data(chunk), tallied(model, chunk)["mean"]
+    with np.errstate(all="ignore"):
+        terms = np.where(y > 0, y * np.log(y / mean[:, None]), 0)
+    records["mean"], records["total"] = mean, 2 * terms.sum(axis=1)
+    records["squares"] = 1e10  # no count is compatible with a mean of zero

@@ -1,0 +1,131 @@
+"""Work through a batch in chunks: on threads or an executor, with progress, and hearing Ctrl-C.
+
+Each row's result depends on that row alone, so none depends on how the work is divided.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numba
+import numpy as np
+
+from betahat.core.errors import InputError
+from betahat.models.batches.rows import Chunk, Index, Rows
+from betahat.models.executors import opened
+
+Job = Callable[[Chunk], Any]
+
+#: In seconds: the time that a chunk should take, and the wait for a progress bar.
+_SPELL, _PATIENCE = 0.05, 2.0
+#: The first chunk of compiled rows. Later rows may be slower, so chunks grow by this at most.
+_FIRST, _GROWTH = 256, 8
+#: An executor is given at least this many chunks where the rows allow, and at most so many at once.
+_SHARES = 64
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where a batch is to run."""
+
+    threads: int | None = None
+    executor: Any = None
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if not (self.threads is None or (isinstance(self.threads, Integral) and self.threads >= 1)):
+            raise InputError(
+                f"threads is {self.threads!r}, but it must be a whole number, at least 1."
+            )
+
+    def run(
+        self, job: Job, rows: Rows, index: Any, out: Any, *, compiled: bool, **more: Any
+    ) -> None:
+        """Set `out[index]` to what `job` makes of those rows. An `index` of None means all.
+
+        The arrays in `more` have an entry for every row, and are added to each chunk.
+        """
+
+        def read(part: Index) -> Chunk:
+            return rows.read(part) | {key: values[part] for key, values in more.items()}
+
+        with _Queue(rows, index, _FIRST if compiled else 1, self.progress) as queue:
+            if self.executor is not None:
+                executor = queue.enter_context(opened(self.executor))
+                queue.size = -(-queue.total // _SHARES)
+                queue.feed(lambda part: executor.submit(job, read(part)), _SHARES, out)
+                return
+
+            def work(part: Index) -> Any:
+                began, result = time.perf_counter(), job(read(part))
+                share = min(_SPELL / (time.perf_counter() - began), _GROWTH)
+                queue.size = max(int(share * len(part)), 1)
+                return result
+
+            # A function in Python gains nothing from threads, and may not be safe on them.
+            threads = (self.threads or numba.config.NUMBA_NUM_THREADS) if compiled else 1
+            if threads == 1 or queue.total <= _FIRST:
+                for part in queue.parts():
+                    queue.store(out, part, work(part))
+            else:
+                pool = queue.enter_context(ThreadPoolExecutor(threads))
+                queue.feed(lambda part: pool.submit(work, part), 2 * threads, out)
+
+
+class _Queue(ExitStack):
+    """The rows that are still to do, which go out in chunks of `size` at most."""
+
+    def __init__(self, rows: Rows, index: Index | None, size: int, progress: bool) -> None:
+        super().__init__()
+        self._rows, self._index, self.size = rows, index, size
+        self.total, self._done = rows.count if index is None else len(index), 0
+        self._progress, self._first_ended = progress, 0.0
+        self._bar: Any = None
+
+    def parts(self) -> Iterator[Index]:
+        first = 0
+        while first < self.total:
+            places = np.arange(first, min(first + min(self.size, 2**14), self.total))
+            part = self._rows.fitting(places if self._index is None else self._index[places])
+            first += len(part)
+            yield part
+
+    def feed(self, submit: Callable[[Index], Future[Any]], at_once: int, out: Any) -> None:
+        """Keep some chunks under way until all are done. An interruption cancels those waiting."""
+        pending: deque[tuple[Index, Future[Any]]] = deque()
+
+        def collect(leaving: int) -> None:
+            while len(pending) > leaving:
+                self.store(out, pending[0][0], pending[0][1].result())
+                pending.popleft()
+
+        try:
+            for part in self.parts():
+                pending.append((part, submit(part)))
+                collect(at_once - 1)
+            collect(0)
+        finally:
+            for _, future in pending:
+                future.cancel()
+
+    def store(self, out: Any, part: Index, result: Any) -> None:
+        whole = part[-1] - part[0] == len(part) - 1
+        out[slice(part[0], part[-1] + 1) if whole else part] = result
+        self._done += len(part)
+        if self._bar is not None:
+            self._bar.update(len(part))
+        elif not self._first_ended:  # which may have been spent compiling
+            self._first_ended = time.perf_counter()
+        elif self._progress and time.perf_counter() > self._first_ended + _PATIENCE:
+            from tqdm import tqdm
+
+            style = {"desc": "Batch", "unit": " rows", "unit_scale": True, "mininterval": 0.5}
+            bar = tqdm(total=self.total, initial=self._done, leave=False, **style)
+            self._bar = self.enter_context(bar)

@@ -1,0 +1,161 @@
+"""Search for the rows that have no start or end badly, by the policy of `search.policy`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from betahat.compiler.tape import UntraceableError
+from betahat.core.values import Array
+from betahat.inference.batches.fitting import POISSON, Method
+from betahat.inference.batches.machine import Machine
+from betahat.inference.batches.plans import Strategy, alike, plan_for
+from betahat.inference.batches.runner import Runner
+from betahat.inference.minimum import DEFAULTS
+from betahat.inference.search.policy import MAX_PARAMETERS
+from betahat.models.batches.curves import RowModel
+from betahat.models.batches.options import given_start, starts_of
+from betahat.models.batches.rows import Chunk, Index, Rows, length
+from betahat.models.poisson import START_OFFSET
+from betahat.solvers.batch.records import Fault, Records, Status
+
+#: A row with more points than this is searched by itself, on a part of them.
+_MANY_POINTS = 1000
+#: Where a model is slightly wrong for every row, searching them all would be in vain. So of the
+#: rows whose only fault is a slight misfit, this many are tried before the rest.
+_TRIALS, _SLIGHT = 64, 0.1
+#: Noise seems to have a pattern in well under this share of rows.
+_FALSE_ALARMS = 0.005
+
+
+def _searches(method: Method) -> bool:
+    return method.search is not False and len(method.model.parameters.start) <= MAX_PARAMETERS
+
+
+def _given(model: RowModel, chunk: Chunk) -> Array:
+    shared = given_start(model.parameters)
+    return chunk["start"] if "start" in chunk else np.tile(shared, (length(chunk), 1))
+
+
+def first_starts(method: Method, chunk: Chunk) -> Array:
+    """Return each row's start, which is NaN for a row that is left to the search."""
+    parameters = method.model.parameters
+    starts = starts_of(chunk, parameters)
+    if _searches(method) and (parameters.unstarted or "start" in chunk):
+        return np.where(np.isnan(_given(method.model, chunk)), math.nan, starts)
+    return starts
+
+
+def _wanted(method: Method, records: Records) -> Any:
+    """Return a mask of the rows that a search might serve."""
+    status = records["status"]
+    wanted = (status <= Status.BAD_START) & ((records["fault"] > 0) | bool(method.search))
+    if method.max_steps != DEFAULTS.max_steps:  # the user has set a budget
+        wanted &= (status != Status.NO_CONVERGENCE) | (records["evaluations"] < method.max_steps)
+    return wanted & _searches(method)
+
+
+def needs_care(method: Method, records: Records) -> Any:
+    """Return a mask of the rows that only a single fit can finish: long ones, and true steps."""
+    stepped = records["status"] == Status.ZERO_GRADIENT
+    return _wanted(method, records) & (stepped | (records["nobs"] > _MANY_POINTS))
+
+
+def search_where_needed(method: Method, rows: Rows, records: Records, runner: Runner) -> None:
+    """Improve the records by a hunt, and by a longer one where that also ends badly."""
+
+    def search(index: Index, effort: int) -> None:
+        for kind in alike(method.model, rows, index):
+            if strategy := plan_for(method.model, rows, kind, effort):
+                job = partial(_search_rows, method, strategy)
+                runner.run(job, rows, kind, records, compiled=True, records=records)
+
+    wanted = _wanted(method, records)
+    for effort in (1, 2):
+        if not wanted.any():
+            return
+        wanted &= records["nobs"] <= _MANY_POINTS
+        slight = _slight_misfits(method, records, np.flatnonzero(wanted))
+        others = slight[~_are_by_chance(records, slight)]
+        trials = others[:: len(others) // _TRIALS + 1]
+        wanted[slight], wanted[trials] = False, True
+        search(np.flatnonzero(wanted), effort)
+        if not records["fault"][trials].all():
+            search(np.setdiff1d(others, trials), effort)
+        wanted &= (records["fault"] > 0) & (records["flat"] == 0)
+
+
+def _slight_misfits(method: Method, records: Records, index: Index) -> Index:
+    fault, misfit, total = (records[name][index] for name in ("fault", "misfit", "total"))
+    return index[(fault == Fault.MISFIT) & (misfit < _SLIGHT * total) & (not method.search)]
+
+
+def _are_by_chance(records: Records, index: Index) -> Any:
+    """Say which misfits are the false alarms of a large batch: rare, and of an ordinary size."""
+    if not 0 < len(index) < _FALSE_ALARMS * len(records):
+        return np.zeros(len(index), bool)
+    own, sample = records[index], records[:: len(records) // 1000 + 1]
+    usual = np.median(sample["misfit"] / np.maximum(sample["nobs"], 1))
+    return own["misfit"] / own["nobs"] < 2 * usual
+
+
+def _search_rows(method: Method, strategy: Strategy, chunk: Chunk) -> Records:
+    """Return for each row the better of its record and the fit from what a hunt finds."""
+    old, model = chunk["records"], method.model
+    given, usual = _given(model, chunk), starts_of(chunk, model.parameters)
+    seeds = usual if strategy.linear.all() else old["x"]
+    try:
+        found = Machine(*_plainly(method, chunk)).hunt(*strategy, given, seeds)
+        new = method.fit(chunk, np.where(np.isnan(found["x"]), usual, found["x"]))
+    except UntraceableError:
+        return old  # type: ignore[no-any-return]
+    spent = old["evaluations"] + found["evaluations"] + new["evaluations"]
+    new["checksum"] = old["checksum"]
+    kept = ~_is_better(method, new, old)
+    new[kept], new["evaluations"] = old[kept], spent
+    return new
+
+
+def _is_better(method: Method, new: Records, old: Records) -> Any:
+    """A sound fit gives way only to one whose residuals look like noise: it may be on purpose."""
+    with np.errstate(all="ignore"):
+        ratio = (new["misfit"] / new["total"]) / (old["misfit"] / old["total"])
+    noticeable = 1e-3 / np.maximum(old["nobs"] - old["x"].shape[1], 1)
+    lower = (ratio < 1 - noticeable) & (old["misfit"] > 1e-26 * old["squares"])
+    rescued = (
+        (old["fault"] == Fault.FAILED) & (new["fault"] < Fault.FAILED) & ~(ratio > 1 + noticeable)
+    )
+    allowed = (old["fault"] > Fault.MISFIT) | (new["fault"] == 0) | bool(method.search)
+    return (old["status"] == Status.BAD_START) | rescued | (lower & allowed)
+
+
+def _plainly(method: Method, chunk: Chunk) -> tuple[RowModel, Chunk]:
+    """Return a problem of plain least squares whose minimum is near that of the loss."""
+    model = method.model
+    if method.loss == POISSON:
+        y = chunk["y"] + START_OFFSET
+        return replace(model, scatter="weights"), chunk | {"y": y, "scatter": 1 / (y + 1)}
+    if method.loss and (keys := model.keys(chunk)).size:
+        smooth = _running_medians(model.data(chunk), keys)
+        return model, chunk | {"y": smooth.reshape(chunk["y"].shape)}
+    return model, chunk
+
+
+def _running_medians(y: Array, keys: Array) -> Array:
+    """Return the median of each point and its two neighbours along a predictor."""
+    order = np.argsort(np.where(np.isnan(y), math.inf, keys), axis=1, kind="stable")
+    ranked = np.take_along_axis(y, order, axis=1)
+    windows = sliding_window_view(
+        np.pad(ranked, ((0, 0), (1, 1)), constant_values=math.nan), 3, axis=1
+    )
+    # A point at an end has one neighbour, which takes its place.
+    ends = np.fmin(windows[..., 0], windows[..., 2])[..., None]
+    medians = np.sort(np.where(np.isnan(windows), ends, windows))[..., 1]
+    smooth = np.empty_like(y)
+    np.put_along_axis(smooth, order, medians, axis=1)
+    return np.where(np.isnan(y), math.nan, smooth)

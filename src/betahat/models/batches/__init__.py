@@ -1,0 +1,1 @@
+"""Many small problems of one form: their data, a chunk at a time, and their machine code."""

@@ -1,0 +1,137 @@
+"""Least squares for each row of a block of data."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betahat.core.values import Array
+from betahat.solvers.batch.records import (
+    EVALUATIONS,
+    NOBS,
+    PATTERN,
+    POINT,
+    RANK,
+    RSS,
+    STATUS,
+    TOLERANCE,
+    Status,
+)
+from betahat.solvers.batch.sprint import descend
+from betahat.solvers.descent import Descent, Stop
+from betahat.solvers.jit import inline, kernel, two_way
+from betahat.solvers.streaming import Stream, _aligned, appraise
+from betahat.solvers.survey import MAX_RESTARTS, Findings, survey
+from betahat.solvers.triangular import clear, copy, dot
+from betahat.solvers.verdict import rank_tolerance
+from betahat.solvers.weighting import Weighting
+
+Room = tuple[Array, Array, Array]
+
+
+class Sheet(NamedTuple):
+    """A routine of the compiler, and rows of data that are padded to one length with NaN.
+
+    Attributes:
+        pitch: how many bytes of `inputs` each row has, or 0 if they all share them.
+        scatter, bounds, keys: have a row for each row of `y`, or one for all. The keys are the
+            predictor along which residuals are compared, and are empty unless there is just one.
+    """
+
+    prepare: int
+    rows: int
+    step: int
+    inputs: bytes
+    pitch: int
+    room: Room
+    counts: NDArray[np.intp]
+    y: Array
+    scatter: Array
+    weighting: int
+    bounds: Array
+    keys: Array
+
+
+def new_room(cells: int, size: int, stride: int) -> Room:
+    """Return the working space of a `Stream`."""
+    return np.empty((2, cells)), _aligned(2, size + 1, stride), np.empty(stride)
+
+
+@two_way
+@inline
+def stream_of(sheet: Sheet, i: int, nobs: int) -> Stream:
+    """Return the model for row i."""
+    count, inputs = sheet.counts[i], sheet.inputs[i * sheet.pitch :]
+    y, scatter = sheet.y[i, :count], sheet.scatter[i % len(sheet.scatter), :count]
+    weighting = sheet.weighting or (Weighting.GAPS.value if nobs < count else 0)
+    return Stream(sheet.prepare, sheet.rows, inputs, count, y, scatter, weighting, *sheet.room)
+
+
+@kernel
+def fit_rows(
+    sheet: Sheet, memory: Array, v: Findings, max_steps: int, surveyed: bool, out: Array
+) -> None:
+    """Fit each row that `tally` has passed, from the point in its record.
+
+    `memory` is that of a `Descent`.
+    """
+    s = Descent(memory)
+    for i in range(len(out)):
+        record, bounds = out[i], sheet.bounds[i % len(sheet.bounds)]
+        if record[STATUS] == Status.OK.value:
+            nobs, s.evaluations = int(record[NOBS]), 0
+            m = stream_of(sheet, i, nobs)
+            descend(m, sheet.step, memory, record[POINT:], bounds, nobs, max_steps)
+            if surveyed:
+                _settle(m, memory, v, bounds)
+                if s.stop == Stop.CONVERGED:
+                    appraise(m, s, sheet.keys[i % len(sheet.keys), : m.total])
+            write_record(s, v, record)
+
+
+@two_way
+def _settle(m: Stream, memory: Array, v: Findings, bounds: Array) -> None:
+    """Go on from any better point that a survey finds around the end of a run, as `Run` does."""
+    s = Descent(memory)
+    for restarts_left in range(MAX_RESTARTS, -1, -1):
+        clear(v.idle)
+        clear(v.flat)
+        v.improved = False
+        if s.stop != Stop.STALLED and (s.stop != Stop.CONVERGED or s.plain):
+            return
+        survey(m, s, v)
+        if not v.improved:
+            return
+        if restarts_left:
+            descend(m, 0, memory, v.better, bounds, s.nobs, s.max_steps - s.steps)
+        if not restarts_left or s.stop == Stop.BAD_START:
+            s.stop = Stop.STALLED.value
+            return
+
+
+@kernel
+def write_record(s: Descent, v: Findings, record: Array) -> None:
+    """Record a plain minimum with its covariance, and any other end with its factor R."""
+    p, plain = s.size, s.plain and s.stop == Stop.CONVERGED
+    status = Status.ZERO_GRADIENT if dot(v.flat, v.flat) else Status.OK
+    if s.stop != Stop.CONVERGED:
+        status = Status.BAD_START if s.stop == Stop.BAD_START else Status.NO_CONVERGENCE
+    record[STATUS], record[RANK], record[PATTERN] = status.value, p, s.pattern
+    record[RSS] = s.cost if s.cost < math.inf else math.inf
+    record[EVALUATIONS] += s.evaluations
+    record[TOLERANCE] = 0.0 if plain else max(rank_tolerance(s), 1e-6 if s.crease_count else 0.0)
+    copy(record[POINT : POINT + p], s.x)
+    matrix = record[POINT + p :]
+    for j in range(p):
+        for k in range(j + 1):
+            if plain:
+                total = 0.0
+                for i in range(j, p):
+                    total += s.inverse[i, j] * s.inverse[i, k]
+                matrix[j * p + k] = matrix[k * p + j] = total / (s.norms[j] * s.norms[k])
+            else:
+                matrix[j * p + k] = 0.0
+                matrix[k * p + j] = 0.0 if v.idle[j] else s.factor[k, j]

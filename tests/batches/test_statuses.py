@@ -1,0 +1,143 @@
+"""Each row gets the right answer or a status that says why not, with a start or without."""
+
+import numpy as np
+import pytest
+from batches.curves import DOSE, START, X, hill, in_python, peak, peaks, quietly
+from scipy.optimize import curve_fit
+
+import betahat as bh
+
+
+@pytest.mark.parametrize("model", [peak, in_python])
+def test_bad_rows_stop_no_others(model):
+    y, _ = peaks(7)
+    sigma = np.full(y.shape, 0.1)
+    y[1], y[2, 3:], y[3, 5], y[4], sigma[5, 0] = np.nan, np.nan, np.inf, 2.0, -1
+    with pytest.warns(bh.FitWarning, match='Of 7 fits, the status of 5 is not "ok"'):
+        batch = bh.fit_many(model, X, y, START, sigma=sigma)
+    few, bad = "too_few_points", "bad_data"
+    assert batch.status.tolist() == ["ok", few, few, bad, "undetermined", bad, "ok"]
+    assert np.isnan(batch.params["a"]).tolist() == (~batch.converged).tolist()
+    assert np.isfinite(batch.params["m"][4])
+    assert batch.stderr["m"][4] == batch.derive("m + a").stderr[4] == np.inf
+    assert [batch[i].converged for i in batch] == batch.converged.tolist()
+    assert "infinite at index 5" in str(batch[3])
+    assert "too_few_points  2 (28.6%): 1 and 2" in str(batch)
+    titles = [ax.get_title() for ax in batch.plot(3).axes]
+    assert titles[0] == "4: undetermined"
+
+
+def test_a_model_that_raises_for_one_row():
+    def fussy(x, a, b):
+        if float(x[0]) == 1:
+            raise RuntimeError("no licence")
+        return a * x + b
+
+    x = np.arange(3.0)[:, None] + np.arange(5)
+    batch = quietly(bh.fit_many, fussy, x, 2 * x + 1, [1, 0])
+    assert batch.status.tolist() == ["ok", "model_error", "ok"]
+    assert "no licence" in batch[1].notes[0].message
+
+
+def test_failures_have_no_estimates():
+    y, _ = peaks(2)
+    starts = [[3, 0, 0, 0], [1, 2, 3, 0]]
+    batch = quietly(bh.fit_many, peak, np.r_[0, X[1:]], y, starts, search=False, max_steps=1)
+    assert batch.status[0] == "bad_start"
+    assert np.isnan(batch.params["a"][0])
+    assert not np.isfinite(batch.stderr["a"]).any()
+
+
+def test_a_search_rescues_rows_whose_start_is_far_off():
+    centres = np.linspace(-4, 4, 30)
+    y = peak(X, 3, centres[:, None], 0.4, 1) + np.random.default_rng(0).normal(0, 0.05, (30, 40))
+    for start in ([3, -4, 0.4, 1], None, {"s": 0.5}):
+        batch = bh.fit_many(peak, X, y, start)
+        np.testing.assert_allclose(batch.params["m"], centres, atol=0.03)
+        np.testing.assert_allclose(batch.params["s"], 0.4, atol=0.03)
+
+
+def test_groups_in_other_units_need_no_start():
+    scales, offsets = np.array([[1e-9], [1.0], [1e4]]), np.array([[0], [1.7e9], [0]])
+    y, truth = peaks(3)
+    batch = bh.fit_many(peak, X * scales + offsets, y)
+    np.testing.assert_allclose(batch.params["s"] / scales.ravel(), truth[:, 2], 0.1)
+
+
+def test_terms_come_in_order_and_steps_are_placed():
+    def two(t, a, j, b, k):
+        return a * np.exp(-j * t) + b * np.exp(-k * t)
+
+    t, noise = np.linspace(0, 10, 60), np.random.default_rng(0).normal(0, 0.003, (6, 60))
+    batch = bh.fit_many(two, t, two(t, 2, 3, 1, 0.3) + noise)
+    np.testing.assert_allclose(np.asarray(batch.params), [[1, 0.3, 2, 3]] * 6, 0.05)
+    edges = np.array([[3.3], [7.1]])
+    batch = bh.fit_many(lambda t, a, b, at: np.where(t < at, a, b), t, (t > edges) + noise[:2])
+    np.testing.assert_allclose(batch.params["at"], edges.ravel(), atol=0.17)
+
+
+def test_a_screen_with_no_start():
+    random, count = np.random.default_rng(2), 300
+    truth = random.uniform([-10, 60, -8, -5.5, 0.6], [10, 120, -5.5, 0, 2.5], (count, 5))
+    truth = np.column_stack([truth[:, :2], 10 ** truth[:, 2], truth[:, 4]])
+    active = np.arange(count) % 5 < 3
+    truth[~active, 1] = truth[~active, 0]
+    y = hill(DOSE, *truth.T[..., None]) + random.normal(0, 5, (count, len(DOSE)))
+    y[random.random(y.shape) < 0.05] = np.nan
+    batch = quietly(bh.fit_many, hill, DOSE, y)
+    assert np.isfinite(batch.stderr["ec50"][~active]).mean() < 0.05
+    assert (batch.status[~active] == "undetermined").mean() > 0.95
+    reached = []
+    for i in np.flatnonzero(active):
+        dose, row = DOSE[~np.isnan(y[i])], y[i][~np.isnan(y[i])]
+        with np.errstate(all="ignore"):
+            best = quietly(curve_fit, hill, dose, row, truth[i], maxfev=10_000)[0]
+        reached.append(batch.rss[i] <= np.sum((hill(dose, *best) - row) ** 2) * (1 + 1e-6))
+    assert np.mean(reached) >= 0.99
+    flat = batch[int(np.flatnonzero(batch.status == "undetermined")[0])]
+    assert flat.converged
+    assert flat.stderr["ec50"] == np.inf
+
+
+@pytest.mark.parametrize(
+    ("model", "start"),
+    [(lambda t, a, b: a + b * t, [1, 1]), (lambda t, a, k: a * np.exp(-k * t), [1, 0.1])],
+)
+def test_flat_data_may_well_determine_a_slope_of_zero(model, start):
+    y = np.random.default_rng(0).normal(5, 0.1, (20, 40))
+    assert set(bh.fit_many(model, X + 5, y, start).status) == {"ok"}
+
+
+MIDPOINTS = {
+    "ratio": (lambda x, a, mid: a / (1 + (mid / x) ** 1.5), lambda x: x),
+    "powers": (lambda x, a, mid: a * x**2 / (mid**2 + x**2), lambda x: x),
+    "log": (lambda x, a, mid: a / (1 + 10 ** (mid - np.log10(x))), np.log10),
+    "peak on a slope": (lambda x, a, mid: a / (1 + ((x - mid) / 4) ** 2) + x / 9, lambda x: x),
+}
+
+
+@pytest.mark.parametrize(("model", "of_x"), MIDPOINTS.values(), ids=MIDPOINTS)
+def test_a_location_beyond_the_data_is_flagged(model, of_x):
+    x, middles = np.linspace(0.5, 10, 30), of_x(np.array([5, 12, 8.0]))
+    y = model(x, 3, middles[:, None]) + np.random.default_rng(0).normal(0, 0.001, (3, 30))
+    y[2, x > 7] = np.nan
+    batch = quietly(bh.fit_many, model, x, y, {"a": 3, "mid": middles})
+    assert batch.outside["mid"].tolist() == [False, True, True]
+    assert batch.status.tolist() == ["ok", "undetermined", "undetermined"]
+    assert batch[1].notes[0].code == "outside_range"
+    np.testing.assert_allclose(batch.params["mid"], middles, 0.01)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x, a, b: a * np.exp(-x / b),
+        lambda x, a, b: a * (1 - np.exp(-0.2 * (x + b))),
+        lambda x, a, b: a * np.log(b - x),
+        lambda x, a, b: a / (x - b),
+        lambda x, a, b: a * np.sin(x - b),
+    ],
+)
+def test_other_parameters_may_lie_beyond_the_data(model):
+    x = np.linspace(0.5, 10, 30)
+    assert bh.fit_many(model, x, [model(x, 3, 14)], [3, 14]).outside == {}
