@@ -76,6 +76,15 @@ def test_terms_come_in_order_and_steps_are_placed():
     np.testing.assert_allclose(batch.params["at"], edges.ravel(), atol=0.17)
 
 
+def test_waves_have_positive_heights_and_phases_within_half_a_turn():
+    def wave(t, a, w, phase):
+        return a * np.sin(w * t + phase)
+
+    truth = np.column_stack([np.full(8, 2.0), np.linspace(1, 6, 8), np.linspace(-3, 3, 8)])
+    batch = bh.fit_many(wave, X, wave(X, *truth.T[..., None]))
+    np.testing.assert_allclose(np.asarray(batch.params), truth, 1e-8)
+
+
 def test_a_screen_with_no_start():
     random, count = np.random.default_rng(2), 300
     truth = random.uniform([-10, 60, -8, -5.5, 0.6], [10, 120, -5.5, 0, 2.5], (count, 5))

@@ -18,6 +18,7 @@ from betahat.core.values import Array, Values
 from betahat.inference.batches.outcome import STATUSES, Outcome, RowValues
 from betahat.models.batches.rows import role
 from betahat.results.fit import _can_pickle
+from betahat.results.reported import Reported
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from betahat.inference.batches.derived import DerivedRows
 
 
-class Batch:
+class Batch(Reported):
     """An answer and a status for each row. Every array has the `shape` of the batch.
 
     `batch[key]` is one row's full result, and iterating gives the keys. Printing gives a report.
@@ -175,20 +176,6 @@ class Batch:
         from betahat.reports.batch_plots import plot_worst
 
         return plot_worst(self._outcome, count, logx, lambda key: self[key])
-
-    def summary(self) -> str:
-        """Return the report as text."""
-        from betahat.reports.layout import as_text
-
-        return as_text(self._report())
-
-    def _repr_html_(self) -> str:
-        from betahat.reports.layout import as_html
-
-        return as_html(self._report())
-
-    def __repr__(self) -> str:
-        return self.summary()
 
     def _report(self) -> Report:
         from betahat.reports.batch import batch_report

@@ -106,6 +106,7 @@ class Machine:
             plan._replace(pool=plan.pool.copy()),
             Finds(np.empty((MINIMA, size + 1)), np.empty((SHORTLIST, size + 1)), np.empty(size)),
             plan.pool,
+            np.empty((2, size)),
         )
         hunt_rows(self.sheet, hunter, given, cells(records))
         return records

@@ -8,7 +8,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 from numbers import Integral
@@ -103,8 +103,10 @@ class _Queue(ExitStack):
 
         def collect(leaving: int) -> None:
             while len(pending) > leaving:
-                self.store(out, pending[0][0], pending[0][1].result())
-                pending.popleft()
+                part, future = pending[0]
+                if wait([future], 0.5).done:  # a wait with no end could sleep through Ctrl-C
+                    self.store(out, part, future.result())
+                    pending.popleft()
 
         try:
             for part in self.parts():

@@ -92,7 +92,9 @@ def search_where_needed(method: Method, rows: Rows, records: Records, runner: Ru
 
 def _slight_misfits(method: Method, records: Records, index: Index) -> Index:
     fault, misfit, total = (records[name][index] for name in ("fault", "misfit", "total"))
-    return index[(fault == Fault.MISFIT) & (misfit < _SLIGHT * total) & (not method.search)]
+    return np.extract(
+        (fault == Fault.MISFIT) & (misfit < _SLIGHT * total) & (not method.search), index
+    )
 
 
 def _are_by_chance(records: Records, index: Index) -> Any:

@@ -14,7 +14,7 @@ from betahat.core.values import Array
 from betahat.solvers import least_squares
 from betahat.solvers.batch.records import base_weight
 from betahat.solvers.descent import EPSILON, LOG_LENGTH, Descent
-from betahat.solvers.jit import call, kernel, two_way, vector_kernel
+from betahat.solvers.jit import call, two_way, vector_kernel
 from betahat.solvers.steps import _REACH
 from betahat.solvers.streaming import Stream
 from betahat.solvers.triangular import clear
@@ -26,7 +26,7 @@ from betahat.solvers.weighting import signal
 _PATIENCE = 40
 
 
-@kernel
+@two_way
 def descend(
     m: Stream, step: int, memory: Array, start: Array, bounds: Array, nobs: int, max_steps: int
 ) -> None:
