@@ -162,6 +162,13 @@ def test_a_profile_from_the_edge():
     assert_allclose(rises, special.chdtri(1, 0.05), 1e-5)
 
 
+def test_a_profile_ends_where_no_valid_means_remain():
+    data = {"y": [0, 0, 0, 1, 1, 1], "x": [0, 0, 1, 3, 4, 4]}
+    with pytest.warns(bh.FitWarning, match="edge"):
+        fit = bh.glm("y ~ x", data, "binomial", link="identity")
+    assert_allclose([fit.params["x"], fit.confint()["x"][1]], 0.25, 1e-6)
+
+
 def test_a_valid_start_is_found_without_an_intercept_or_despite_an_offset():
     data = {"y": [1, 2, 9, 30], "x": [1, 2, 3, 4.0], "o": [-50, 0, 0, 0]}
     fit = bh.glm("y ~ 0 + x + offset(o)", data, "poisson", link="identity")

@@ -57,7 +57,9 @@ class Deviance:
             point, reached, steps = penalised.minimise(point, j)
             return reached.cost - least if steps else math.nan, point
         rest, others, idle = self._without(j)
-        if idle:
+        # An estimate in a corner of the valid region leaves no room to fit the others again.
+        near = abs(point[j] - best.coefficients[j]) <= 1e-8 * abs(point[j])
+        if idle or (near and best.at_edge is not None):
             return 0.0, point
         if best.separation and best.separation.null[j].any():
             # The way out to infinity is a better start than a line through far-flung points.

@@ -150,7 +150,8 @@ class Search:
         floors = np.concatenate([sign * (edge - offset) / margin for sign, edge in sides])
         cost = -np.eye(rows.shape[1])[-1]
         found = minimise(cost, rows, floors, [(None, None)] * z.shape[1] + [(0, 1)])
-        return None if found is None else basis @ found[:-1]
+        # A region as thin as the program's own tolerance has no room for a step.
+        return None if found is None or found[-1] < 1e-7 else basis @ found[:-1]
 
     def reach_edges(self) -> None:
         """Follow a path to the optimum if some rows' means lie there at a limit, such as 1.
@@ -169,8 +170,11 @@ class Search:
         span = law.means[1] - law.means[0]
         inwards = -sides * (span if span < math.inf else problem.weighted(problem.y).max() or 1)
         self._follow_barrier(sides, inwards)
+        if self.stop == Stop.INVALID:
+            self.deviance = math.inf
+            return
         self.deviance, self.pearson = problem.totals(law.inside(problem.eta(self.coefficients)))
-        if self.stop != Stop.INVALID and (near := self._near_edge(sides, 1e-5)).any():
+        if (near := self._near_edge(sides, 1e-5)).any():
             self.at_edge = near
         elif self.stop == Stop.CONVERGED:
             self.iterate()
