@@ -65,6 +65,12 @@ SAME_AS_CLEAN = {
     "units and remarks": "time,signal,run\n1/s,m^2,-\nclock,raw,\n" + BODY,
     "groups above the names": "Input,Output,\n" + CLEAN,
     "labels with hashes": "#,time,signal\n#1,0.5,1250.25\n#2,1.125,-0.004\n#3,2,12\n",
+    "in a Markdown fence": f"```csv\n{CLEAN}```\n",
+    "a Markdown table": "```\n|time|signal|\n|:--|--:|\n|0.5|1250.25|\n|1.125|-0.004|\n|2|12|\n```",
+    "decimal commas and spaces": "time signal\n0,5 1250,25\n1,125 -0,004\n2,0 12,0\n",
+    "aligned decimal commas": ALIGNED.replace(".", ","),
+    "aligned with quotes": ALIGNED.replace("A", '"first run"'),
+    "spaces in labels": "run name,time,signal\nrun 1,0.5,1250.25\nrun 2,1.125,-0.004\nrun 3,2,12\n",
     "inches": CLEAN.replace("A", '5" disc'),
     "other spellings": CLEAN.replace("-0.004", "\N{MINUS SIGN}4e-3").replace(",12,", ",+1.2D+01,"),
 }
@@ -97,6 +103,12 @@ def test_missing_cells(read, cell):
     np.testing.assert_array_equal(table.numbers("time"), [np.nan, 2])
 
 
+@pytest.mark.parametrize("separator", ", ")
+def test_a_late_row_of_missing_cells_is_still_a_row(read, separator):
+    text = "time,signal\n" + "1,2\n" * 60 + "NA,NA\n\n3,4\n"
+    assert np.isnan(read(text.replace(",", separator)).numbers("time")).tolist()[-2:] == [1, 0]
+
+
 def test_every_digit_is_kept(read):
     values = np.random.default_rng(1).lognormal(sigma=50, size=2000)
     table = read("time,c\n" + "".join(f"{value!r},1\n" for value in values.tolist()))
@@ -127,14 +139,17 @@ def test_rows_are_located_by_their_lines(read):
         (EUROPEAN + "3;1.250,5;D\n", "'1.250,5' has a thousands separator"),
         ("time\tsignal\n1\t1,250\n2\t900\n", "line 2 of data.csv: '1,250' is ambiguous"),
         ("time;signal\n0,5;1.250\n1,5;900\n", "line 2 of data.csv: '1.250' is ambiguous"),
+        ("time;signal\n" + "0,5;1,5\n" * 60 + "1;1.250\n", "'1.250' is ambiguous"),
+        ("time,signal\n" + "1,2\n" * 60 + "1,5,NA\n", "Line 62 of data.csv has more cells"),
         ("time;signal\n1;0.5\n2;0,5\n", "'0,5' lacks the decimal point"),
-        (CLEAN + "3,5,1,D\n", "line 5 of data.csv has more cells than the 3 names on line 1"),
-        (ALIGNED + "3  D\n", "line 5 of data.csv has fewer cells"),
+        (CLEAN + "3,5,1,D\n", "Line 5 of data.csv has more cells than the 3 names on line 1"),
+        (ALIGNED + "3  D\n", "Line 5 of data.csv has fewer cells"),
+        (ALIGNED + "3  D   \n", "Line 5 of data.csv has fewer cells"),
         (CLEAN + '3,1,"D\n4,1,E\n', "Line 5 of data.csv has a stray quotation mark"),
         ("time,signal,time\n1,2,3\n", "Columns 1 and 3"),
-        ("n,time,signal\n1,1,2\nTotal,1,2\n", "line 3 of data.csv has the label 'Total'"),
+        ("n,time,signal\n1,1,2\nTotal,1,2\n", "Line 3 of data.csv has the label 'Total'"),
         ("1,2\n3,4\n", "no row of column names"),
-        ("time,signal\n", "no data below the names on line 1"),
+        ("time,signal\n", "no data below the 2 names on line 1"),
         ("", "is empty"),
         (b"PK\x03\x04\x14\x00", "spreadsheet"),
         (b"PAR1\x15\x04", "Parquet"),
@@ -147,7 +162,7 @@ def test_refusals_name_the_place_and_the_cause(read, content, message):
 
 
 def test_paths_that_are_not_files(tmp_path):
-    for path in (tmp_path, tmp_path / "absent.csv", "-"):
+    for path in (tmp_path, tmp_path / "absent.csv"):
         with pytest.raises(InputError, match="cannot be read"):
             as_table(path, ())
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from betahat.core.values import Array
-from betahat.data.columns import DATES_ADVICE, ColumnError
+from betahat.data.columns import DATE, DATES_ADVICE, ColumnError
 
 #: In lower case. "n.d." and "<0.1" are not here: they say that a value is small, not unknown.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", ".", "-", "--", "?")
@@ -18,7 +18,6 @@ _DECIMAL = re.compile(rf"{_SIGN}\d*([.,])\d+([eE]{_SIGN}\d+)?")
 #: 1,250 and 1.250 may be a little over one, or a little over a thousand.
 _MAYBE_THOUSANDS = re.compile(rf"{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}")
 _GROUPED = re.compile(rf"{_SIGN}\d{{1,3}}([.,'\s]\d{{3}})+([.,]\d+)?")
-_DATE = re.compile(r"\d+[-/.]\w+[-/.]\d+\b.*|.*\d:\d\d.*")
 _MARK_NAMES = {".": "point", ",": "comma"}
 _OTHER_SPELLINGS = {"\N{MINUS SIGN}": "-", "D": "e", "d": "e"}  # D is Fortran's exponent
 _CELLS_AS_EVIDENCE = 100
@@ -91,6 +90,6 @@ def _diagnose(cell: str, mark: str) -> str:
         return f"{shown} lacks the decimal {_MARK_NAMES[mark]} that the other rows use."
     if _GROUPED.fullmatch(cell):
         return f"{shown} has a thousands separator. Save the numbers without one."
-    if _DATE.fullmatch(cell):
+    if DATE.fullmatch(cell):
         return f"{shown} is a date or a time. {DATES_ADVICE}"
     return f"{shown} is not a number. Correct it, or leave it empty or NA if the value is missing."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from numbers import Real
 from typing import Any
 
@@ -11,6 +12,15 @@ from numpy.typing import NDArray
 from betahat.core.values import Array
 
 DATES_ADVICE = "Convert dates and times to numbers first, such as seconds or days since the start."
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = (
+    r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(\d\d){1,2}|(19|20)\d\d-(0\d|1[012])"
+    rf"|(\d\d?\.?[-/ ])?{_MONTH}[-/ ](\d\d?,? )?(\d\d){{1,2}}|\d\d?[-/ ]{_MONTH}"
+)
+_TIME = r"\d\d?:[0-5]\d(:[0-5]\d([.,]\d+)?)? ?([ap]m|Z|UTC|[-+][\d:]+)?"
+#: A date, a time or both. 1:10 is more often a dilution.
+DATE = re.compile(rf"(?:{_DAY})([T, ]+{_TIME})?|(?!1:\d\d$){_TIME}", re.I)
 
 _FLOAT64 = np.dtype(np.float64)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from datetime import date
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from betahat.core.values import Array
 from betahat.data.columns import as_vector, to_numbers
+from betahat.data.names import canonical
 
 Codes = NDArray[np.intp]
 
@@ -55,7 +57,7 @@ class Factor(NamedTuple):
         """Return two levels that are probably one, typed in two ways. "Aa" and "aa" are not."""
         seen: dict[str, str] = {}
         for level in self.levels:
-            bare = " ".join(unicodedata.normalize("NFKC", level).split()).removesuffix(".")
+            bare = canonical(level).removesuffix(".")
             key = bare.casefold() if len(bare) > 2 else bare
             if seen.setdefault(key, level) != level:
                 return seen[key], level
@@ -125,7 +127,7 @@ def _polars_codes(cells: Any) -> Codes:
 
 
 def to_variable(column: Any) -> Array | Factor:
-    """Return text, categories and truth values as a factor, and anything else as numbers."""
+    """Return text, categories, dates and truth values as a factor, and anything else as numbers."""
     if type(column) is np.ndarray and column.dtype.kind == "f":
         return to_numbers(column)
     kind = getattr(column, "dtype", None)
@@ -144,6 +146,9 @@ def to_variable(column: Any) -> Array | Factor:
     cells = as_vector(column)
     if cells.dtype.kind == "b":
         return Factor(cells.astype(np.intp), LOGICAL)
+    if cells.dtype.kind == "M":
+        moments, codes = np.unique(cells, return_inverse=True)
+        return of_labels(codes, np.datetime_as_string(moments, "auto").tolist(), ["NaT"])
     return _of_objects(cells.tolist()) if cells.dtype.kind in "OUST" else to_numbers(cells)
 
 
@@ -155,7 +160,7 @@ def _of_objects(cells: list[Any]) -> Array | Factor:
     codes = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
     known = [cell for cell in places if not _is_missing(cell)]
     logical = known and all(isinstance(cell, bool | np.bool_) for cell in known)
-    if logical or any(isinstance(cell, str | bytes) for cell in known):
+    if logical or any(isinstance(cell, str | bytes | date) for cell in known):
         factor = of_labels(codes, ["" if _is_missing(cell) else label(cell) for cell in places])
         return factor.with_levels(LOGICAL) if logical else factor
     return to_numbers(cells)
@@ -164,4 +169,4 @@ def _of_objects(cells: list[Any]) -> Array | Factor:
 def _is_missing(cell: object) -> bool:
     if isinstance(cell, Real):
         return bool(cell != cell)
-    return cell is None or type(cell).__name__ == "NAType"
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType")

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from betahat.data.cells import MISSING
+from betahat.data.names import folded
 
 #: Digits and no letters. Loose, so that a faulty number is reported, not skipped as a unit.
 _NUMERIC = re.compile(r"[\W\d]*\d[\W\d]*([eEdD]\W?\d+)?|[-+]?(inf|Inf)\w*")
 #: Instruments and Origin write a row of units under the names, and sometimes one of remarks.
 _MAX_UNIT_ROWS = 2
 _ROWS_AS_EVIDENCE = 100
+_BY_POSITION = re.compile(r"[Vv][1-9][0-9]*")
 
 
 class Row(NamedTuple):
@@ -28,8 +30,10 @@ class Row(NamedTuple):
 
     @property
     def is_data(self) -> bool:
+        if self.has_number:
+            return True
         words = {cell.lower() for cell in self.cells if cell.strip("-")}  # "-" is "no unit"
-        return self.has_number or (bool(words) and words.issubset(MISSING))
+        return bool(words) and words.issubset(MISSING)
 
     @property
     def starts_with_number(self) -> bool:
@@ -41,8 +45,8 @@ class Row(NamedTuple):
         return max(i for i, cell in enumerate(self.cells) if cell) + 1
 
 
-class _Candidate(NamedTuple):
-    """A row that may be the header."""
+class Header(NamedTuple):
+    """A row that may hold the names of the columns."""
 
     row: Row
     names: frozenset[str]  # the wanted names that it holds
@@ -57,21 +61,69 @@ class _Candidate(NamedTuple):
         return fits and bool(self.names), len(self.names), fits
 
 
-def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[Row, int] | None:
-    """Return the header, and the number of the last line before the data.
+class Heading(NamedTuple):
+    """The names of the columns, and the number of lines above the data.
 
-    The header is the row that holds the most of the `wanted` names and has data beneath it.
+    Attributes:
+        line: that of the names, or None if the file has none.
     """
-    folded = frozenset(name.casefold() for name in wanted)
-    best: _Candidate | None = None
+
+    labels: tuple[str, ...]
+    line: int | None
+    lines_above: int
+
+
+def names_among(cells: Iterable[str], wanted: Iterable[str]) -> frozenset[str]:
+    """Return the wanted names that these cells hold, in any letter case."""
+    return frozenset(map(folded, wanted)).intersection(map(folded, cells))
+
+
+def find_heading(rows: Sequence[Row], wanted: Sequence[str]) -> Heading | None:
+    """Return the header's names or, if there is none, V1, V2 and so on, as R calls them."""
+    header = find_header(rows, wanted)
+    doubtful = header is None or not _is_convincing(header, by_position(wanted))
+    bare = _without_header(rows) if doubtful else None
+    if bare or header is None:
+        return bare
+    row = header.row
+    return Heading(tuple(row.cells[: row.width]), row.line, [row, *header.units][-1].line)
+
+
+def by_position(wanted: Sequence[str]) -> bool:
+    """Whether any of these names is one for a column of a file that has no header."""
+    return any(map(_BY_POSITION.fullmatch, wanted))
+
+
+def _is_convincing(header: Header, by_position: bool) -> bool:
+    """Whether a row is more than a title, or a row of data with a label such as "a"."""
+    row, data = header.row, header.first_data
+    if by_position:
+        return len(header.names) > row.has_number
+    return bool(header.names) or (data is not None and data.width <= row.width)
+
+
+def _without_header(rows: Sequence[Row]) -> Heading | None:
+    """Skip comments and titles, but nothing with the shape or the numbers of a row of data."""
+    width = max((row.width for row in rows if row.is_data), default=0)
+    kept = (row for row in rows if not row.commented and (row.is_data or row.width == width))
+    first = next(kept, None)
+    if first is None or not first.is_data:
+        return None
+    return Heading(tuple(f"V{i + 1}" for i in range(width)), None, first.line - 1)
+
+
+def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header | None:
+    """Return the row that holds the most of the `wanted` names and has data beneath it."""
+    sought = frozenset(map(folded, wanted))
+    best: Header | None = None
     for i, row in enumerate(rows):
-        names = folded.intersection(cell.casefold() for cell in row.cells)
+        names = sought.intersection(map(folded, row.cells))
         if not names and (row.is_data or (best and best.names)):
             continue
-        candidate = _Candidate(row, names, *_what_follows(rows[i + 1 :]))
+        candidate = Header(row, names, *_what_follows(rows[i + 1 :]))
         if best is None or candidate.merit > best.merit or _repeats(candidate, best):
             best = candidate
-    return None if best is None else (best.row, [best.row, *best.units][-1].line)
+    return best
 
 
 def _what_follows(rows: Sequence[Row]) -> tuple[list[Row], Row | None]:
@@ -99,7 +151,7 @@ def _has_category(row: Row, below: Sequence[Row]) -> bool:
     )
 
 
-def _repeats(later: _Candidate, earlier: _Candidate) -> bool:
+def _repeats(later: Header, earlier: Header) -> bool:
     """Whether the earlier row was only a title that names the same columns of the same data."""
     same = (later.names, later.first_data) == (earlier.names, earlier.first_data)
     return same and later.merit == earlier.merit and bool(later.names or earlier.row.commented)

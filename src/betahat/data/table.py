@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,8 +14,9 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.values import Array
-from betahat.data.columns import ColumnError, to_numbers
+from betahat.data.columns import DATE, DATES_ADVICE, ColumnError, to_numbers
 from betahat.data.factors import Factor, of_numbers, to_variable
+from betahat.data.names import folded
 
 Column = TypeVar("Column", bound=Array | Factor)
 
@@ -24,7 +26,7 @@ def _row_number(row: int) -> str:
 
 
 class Table:
-    """Named columns.
+    """Named columns. A name may be in another letter case, if only one column then has it.
 
     Attributes:
         names: the columns' names, as text without padding.
@@ -58,7 +60,7 @@ class Table:
         """Return text, categories and truth values as a factor, and other columns as `numbers`.
 
         Text that is mostly numbers is refused, since one slip would give each number a
-        coefficient. So is text with two spellings of one category.
+        coefficient. So are dates, and text with two spellings of one category.
         """
         return self._read(name, self._unless_mistyped)
 
@@ -73,6 +75,12 @@ class Table:
         if not isinstance(values, Factor) or declared:
             return values
         advice = "If the column holds categories, put its name in factor()."
+        if 2 * sum(map(bool, map(DATE.fullmatch, values.levels))) > len(values.levels):
+            row = int(
+                np.argmax(values.spread([bool(DATE.fullmatch(v)) for v in values.levels]) > 0)
+            )
+            example = values.levels[values.codes[row]]
+            raise ColumnError(f"{example!r} is a date or a time. {DATES_ADVICE} {advice}", row)
         if pair := values.lookalikes():
             raise ColumnError(
                 f"{pair[0]!r} and {pair[1]!r} would be two categories. Spell them alike or, if "
@@ -110,6 +118,9 @@ class Table:
     def _position(self, name: str) -> int:
         positions = self._positions.get(name)
         if positions is None:
+            alike = [other for other in self._positions if folded(other) == folded(name)]
+            if len(alike) == 1:
+                return self._position(alike[0])
             known = listing(map(repr, self.names), limit=20) or "none"
             raise InputError(f"The data have no column {name!r}. Their columns are {known}.")
         if len(positions) > 1:
@@ -145,10 +156,9 @@ def as_table(data: object, wanted: tuple[str, ...]) -> Table:
     if (polars := sys.modules.get("polars")) and isinstance(data, polars.DataFrame):
         return Table(tuple(data.columns), data.to_series)
     if isinstance(data, str | os.PathLike):
-        from betahat.data.files import TextFile
+        from betahat.data.formats import read_table
 
-        file = TextFile(data, wanted)
-        return Table(file.labels, file.column, file.to_numbers, file.locate, file.to_variable)
+        return read_table(Path(data), wanted)
     if isinstance(data, Mapping):
         return _by_label(data, tuple(data))
     if isinstance(data, np.ndarray) and data.dtype.names:

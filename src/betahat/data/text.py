@@ -6,47 +6,56 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import clevercsv
+import numpy as np
 import polars as pl
 
 from betahat.core.errors import InputError
 from betahat.data.header import Row
+from betahat.data.sources import Content, Source, load
 
 #: In order of preference. One "°C" in a file of digits is too little to choose among more.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_OTHER_FORMATS = {
-    b"PK\x03\x04": "a spreadsheet or a zip archive",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet",
-    b"PAR1": "a Parquet file",
-    b"\x1f\x8b": "compressed",
-}
-_HEAD_LINES, _HEAD_BYTES = 500, 1_000_000
+HEAD_LINES, _HEAD_BYTES = 500, 1_000_000
 _LINES_TO_SNIFF = 30
+_CACHED_BYTES = 2**17
+#: ASCII's unit separator, which comes just before the space.
+END_OF_WORD = "\x1f"
 
 _HASH = r"[ \t]*#(?![A-Z/0]+[!?]|N/A)"  # "#N/A" and "#DIV/0!" are a spreadsheet's cells
 _NOT_A_LABEL = r"(?!\w+[,;\t|])"  # "#3,0.5" may be a row about sample #3
+_FENCE = r"[ \t]*```"  # around a table that was pasted from Markdown
+_WORD = re.compile(r"[\w.]+")
+_COMMENT = re.compile(f"{_HASH}{_NOT_A_LABEL}|{_FENCE}")
+_SPACED_CELL = r"([^ ,]+|\W?\d+,\d+([eE]\W?\d+)?)"  # with no comma but a decimal one
+_SPACED_ROW = re.compile(rf" *{_SPACED_CELL}( +{_SPACED_CELL})+ *")
 
 
 def read_utf8(path: Path) -> bytes:
-    """Return a file's text as UTF-8 with line feeds. Copies would take as long as parsing it."""
-    if str(path) == "-":
-        raise InputError("Data cannot be read from standard input. Give the path of a file.")
-    try:
-        raw = path.expanduser().read_bytes()
-    except (OSError, ValueError, RuntimeError) as error:
-        reason = getattr(error, "strerror", error)
-        raise InputError(f"The data file {str(path)!r} cannot be read: {reason}.") from None
-    kind = next((kind for mark, kind in _OTHER_FORMATS.items() if raw.startswith(mark)), None)
-    if kind:
-        raise InputError(f"{path.name} is {kind}. Save it as CSV, or load it into a data frame.")
-    text = raw if raw.isascii() else _to_utf8(raw)  # ASCII is UTF-8 already
-    if text is None or b"\0" in text:
-        raise InputError(f"{path.name} is not text in a known encoding. Save it as UTF-8 CSV.")
+    """Return a file's text as UTF-8 with line feeds."""
+    return bytes(as_utf8(load(path)).content)
+
+
+def as_utf8(source: Source) -> Source:
+    """Return the text as UTF-8 with line feeds. It is copied only if it is anything else."""
+    raw = source.content
+    if raw[:2] == b"\x1f\x8b":
+        raise InputError(f"{source.name} is compressed. Unpack it first.")
+    is_ascii = np.frombuffer(raw, np.uint8).max(initial=0) < 128
+    text = raw if is_ascii else _to_utf8(bytes(raw))
+    if text is None or holds(text, "\0"):
+        raise InputError(f"{source.name} is not text in a known encoding. Save it as UTF-8 CSV.")
     if re.search(rb"\r[^\n]", text[:_HEAD_BYTES]):
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return text
+        text = bytes(text).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return source.holding(text)
+
+
+def holds(text: Content, part: str) -> bool:
+    """Whether the text holds this part. The search for its last character alone is far quicker."""
+    return text.find(part[-1].encode()) >= 0 and text.find(part.encode()) >= 0
 
 
 def _to_utf8(raw: bytes) -> bytes | None:
@@ -56,9 +65,9 @@ def _to_utf8(raw: bytes) -> bytes | None:
     return None if reading is None else str(reading).encode()
 
 
-def first_lines(text: bytes) -> list[str]:
+def first_lines(text: Content) -> list[str]:
     """Return the lines among which the header must be."""
-    lines = text[:_HEAD_BYTES].split(b"\n", _HEAD_LINES)[:_HEAD_LINES]
+    lines = text[:_HEAD_BYTES].split(b"\n", HEAD_LINES)[:HEAD_LINES]
     return [line.decode(errors="replace").removesuffix("\r") for line in lines]
 
 
@@ -66,14 +75,19 @@ def sniff_separator(lines: Sequence[str], wanted: Sequence[str]) -> str:
     """Return the separator of the last lines, from the one that best names the columns."""
     lines = [line for line in lines if line.strip(",;\t ") and not _is_comment(line)]
     names = {name.casefold() for name in wanted}
-    mentions = [len(names.intersection(re.findall(r"[\w.]+", line.casefold()))) for line in lines]
+    mentions = [len(names.intersection(_WORD.findall(line.casefold()))) for line in lines]
     table = lines[mentions.index(max(mentions)) :] if lines else []
-    sample = "\n".join(
-        re.sub(" +", " ", line[:2000].strip(" ")) for line in table[-_LINES_TO_SNIFF:]
-    )
-    unpadded = re.sub(" ?([,;|\t]) ?", r"\1", sample)
+    sample = "\n".join(line[:2000].strip(" ") for line in table[-_LINES_TO_SNIFF:])
+    unpadded = re.sub(" ?([,;|\t]) ?", r"\1", re.sub(" +", " ", sample))
     dialect = clevercsv.Sniffer().sniff(unpadded, delimiters=",;\t| ")
-    return (dialect and dialect.delimiter) or ","
+    separator = (dialect and dialect.delimiter) or ","
+    return " " if separator == "," and table and _commas_are_decimal(table) else separator
+
+
+def _commas_are_decimal(table: list[str]) -> bool:
+    """Whether rows such as "0,5 1,25" lie beneath no header that their commas would match."""
+    above = next((line for line in reversed(table) if not _SPACED_ROW.fullmatch(line)), "")
+    return 0 < table[-1].count(",") != above.count(",")
 
 
 def split_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
@@ -87,16 +101,28 @@ def split_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
 
 
 def _is_comment(line: str) -> bool:
-    return "#" in line and bool(re.match(_HASH + _NOT_A_LABEL, line))
+    return bool(_COMMENT.match(line))
 
 
-def blank_comments(text: bytes, *, labels_possible: bool) -> bytes:
+def blank_comments(text: Content, *, labels_possible: bool) -> Content:
     """Empty the comment lines after the first line, so that the others keep their numbers."""
-    comment = rf"\n{_HASH}{_NOT_A_LABEL if labels_possible else ''}.*"
-    return re.sub(comment.encode(), b"\n", text) if b"#" in text else text
+    comment = rf"\n({_HASH}{_NOT_A_LABEL if labels_possible else ''}|{_FENCE}).*"
+    marked = any(text.find(mark, max(text.find(b"\n"), 0)) >= 0 for mark in (b"#", b"`"))
+    return re.sub(comment.encode(), b"\n", text) if marked else text
 
 
-def squeeze_spaces(text: bytes) -> bytes:
+def squeeze_spaces(text: Content) -> bytes:
     """Leave one space between words, and none after a line feed."""
-    squeezed = pl.Series([text]).cast(pl.String).str.replace_all("  +", " ")
+    squeezed = pl.Series([bytes(text)]).cast(pl.String).str.replace_all("  +", " ")
     return bytes(squeezed.str.replace_all("\n ", "\n", literal=True).cast(pl.Binary).item())
+
+
+def mark_ends_of_words(text: Content) -> bytes:
+    """Turn the space after each word into `END_OF_WORD`, which is quicker than squeezing them."""
+    codes, space = np.frombuffer(text, np.uint8), ord(" ")
+    parts: list[Any] = [codes[:1]]
+    for start in range(0, len(codes), _CACHED_BYTES):
+        block = codes[start : start + _CACHED_BYTES + 1]
+        after_word = (block[:-1] != space) & (block[:-1] != ord("\n"))
+        parts.append(block[1:] - ((block[1:] == space) & after_word).view(np.uint8))
+    return b"".join(parts)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
-from betahat.formulas.spelling import canonical, is_near_miss
+from betahat.data.names import canonical
+from betahat.formulas.spelling import is_near_miss
 
 _HOW_TO_DECLARE = "if it is a parameter, give it a starting value"
 

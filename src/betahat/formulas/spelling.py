@@ -7,7 +7,8 @@ silence. But parameters have short names, which are all a letter or two from som
 from __future__ import annotations
 
 import re
-import unicodedata
+
+from betahat.data.names import canonical
 
 #: Words so usual for parameters that they are meant, though `rate` is one letter from `race`.
 _PARAMETER_WORDS = """
@@ -22,11 +23,6 @@ _USUAL_VARIABLES = frozenset("txyz")
 _UNITS = re.compile(r"\s*[(\[/].*")
 _SEPARATORS = re.compile(r"[\W_]+")
 _DIGITS = re.compile(r"\d+")
-
-
-def canonical(name: str) -> str:
-    """Return one spelling for names that look alike, as the micro sign and Greek mu do."""
-    return unicodedata.normalize("NFKC", name).strip()
 
 
 def is_near_miss(name: str, column: str, *, column_needed: bool) -> bool:
