@@ -109,7 +109,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
         raise InputError(f"{path} is JSON, but not a fit that betahat saved.")
     if document.get("version") != VERSION:
         raise InputError(
-            f"{path} is in version {document.get('version')} of the format, but this betahat "
+            f"{path} is in version {document.get('version')!r} of the format, but this betahat "
             f"reads version {VERSION}. Upgrade betahat."
         )
     try:
