@@ -83,14 +83,14 @@ class Tape:
         """Return the step for an array of data. An array that is met again is not entered twice."""
         if id(data) in self._column_steps:
             return self._column_steps[id(data)]
-        if data.size == 1:
+        if (size := data.size) < 2:
+            if not size:
+                raise self.refuse("an empty array")
             return self.number(data.item())
-        if not data.size:
-            raise self.refuse("an empty array")
         # Only the array that is kept has an id that cannot be reused.
         data = np.ascontiguousarray(data)
         self.columns.append(data)
-        step = self._column_steps[id(data)] = self.record(("column", self.extent(data.size), None))
+        step = self._column_steps[id(data)] = self.record(("column", self.extent(size), None))
         return step
 
     def choose(self, condition: int) -> bool:
@@ -103,9 +103,11 @@ class Tape:
 
     def extent(self, size: int) -> int:
         """Return the number that stands for this array length."""
-        if size not in self.sizes:
-            self.sizes.append(size)
-        return self.sizes.index(size)
+        sizes = self.sizes
+        if size in sizes:
+            return sizes.index(size)
+        sizes.append(size)
+        return len(sizes) - 1
 
     def refuse(self, construct: str) -> UntraceableError:
         """Return the error to raise, and remember it in case the function swallows it."""

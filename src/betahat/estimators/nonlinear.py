@@ -22,7 +22,6 @@ from betahat.models.residuals import CompiledModel, Model, PythonModel, UserJaco
 from betahat.models.slopes import full_covariance
 from betahat.models.snapshot import LARGE, Seal
 from betahat.results.fit import Fit
-from betahat.solvers.appraisal import PATTERNED
 from betahat.solvers.descent import Stop
 from betahat.solvers.weighting import Weighting
 
@@ -102,7 +101,7 @@ class Problem:
         search = settings.search
         if search is False or not model.parameters.unstarted or model.is_linear():
             run = Run(model, settings)
-            if search is False or not (search or run.survey or _is_doubtful(run)):
+            if search is False or not (search or run.doubtful):
                 return run
         from betahat.inference.search import policy
 
@@ -117,14 +116,14 @@ class Problem:
             raise diagnosis.bad_start(model, self.labels, self.predictors)
         if s.cost < 1e-280 and data.y.size and np.nanmax(abs(data.y)) > 0 and s.signal < 1e-140:
             raise InputError("The data are too small to square. Change their units.")
-        outcome = _Outcome(self, run)
+        outcome, x, cost = _Outcome(self, run), s.x, s.cost
         estimate = Estimate(
             parameters.layout,
-            parameters.expand(s.x),
+            x if parameters.simple else parameters.expand(x),
             s.errors,
             outcome.covariance,
-            s.cost,
-            s.size,
+            cost,
+            len(x),
             data,
             outcome.fitted,
             self.describe,
@@ -135,23 +134,13 @@ class Problem:
             run.history,
             data.notes + notes,
             True,
-            SumOfSquares(self.call, data, s.x, s.cost, model),
+            SumOfSquares(self.call, data, x, cost, model),
         )
-        if run.survey or run.notes or parameters.fixed or data.nobs <= s.size or _is_doubtful(run):
+        if run.doubtful or run.notes or parameters.fixed or data.nobs <= len(x):
             failure = diagnosis.failure(run)
             estimate.notes += run.notes + (() if failure else scatter.faults(run, self.labels))
             return qualified(estimate, run, failure)
         return Fit(estimate)
-
-
-def _is_doubtful(run: Run) -> bool:
-    """Say, as quickly as can be, whether a run may have failed or its residuals deserve a note."""
-    s = run.state
-    if s.stop != _CONVERGED or run.settings.discreet:
-        return s.stop != _CONVERGED
-    if s.pattern > PATTERNED or s.outliers or s.noise:
-        return True
-    return bool(run.model.observations.weighting and scatter.contradicts_sigma(run))
 
 
 class _Outcome:

@@ -15,6 +15,7 @@ from betahat.core.notes import Note, listing
 from betahat.core.records import Step
 from betahat.core.values import Array, Values
 from betahat.inference.probes import Survey
+from betahat.inference.scatter import may_have_faults
 from betahat.models.residuals import Model
 from betahat.solvers.descent import LOG_LENGTH, Descent, Method, Stop
 from betahat.solvers.survey import MAX_RESTARTS
@@ -77,8 +78,11 @@ class Run:
         survey: of the surroundings of that point, unless it is plainly a minimum.
         steps: the standard deviation of each parameter that is the position of a step.
         notes: on how the start was found.
+        doubtful: false if it is plainly a minimum, with residuals that deserve no note.
     """
 
+    doubtful = True
+    survey: Survey | None = None
     notes: tuple[Note, ...] = ()
     steps: Mapping[int, float] = MappingProxyType({})
 
@@ -91,14 +95,16 @@ class Run:
     ) -> None:
         self.model, self.settings = model, settings
         self._logs: list[Array] = []
-        self.survey: Survey | None = None
-        s = self.state = Descent.of_size(len(model.parameters.start))
-        if (
-            self._descend(model.parameters.start if start is None else start) == _CONVERGED
-            and s.plain
-        ):
-            return
-        self.steps = steps or {}
+        start = model.parameters.start if start is None else start
+        s = self.state = Descent.of_size(len(start))
+        if self._descend(start) == _CONVERGED and s.plain:
+            self.doubtful = not settings.discreet and may_have_faults(s, model.observations)
+        else:
+            self.steps = steps or {}
+            self._follow_probes()
+
+    def _follow_probes(self) -> None:
+        model, s = self.model, self.state
         for restarts_left in range(MAX_RESTARTS, -1, -1):
             if s.stop not in (Stop.CONVERGED, Stop.STALLED) or (s.stop == _CONVERGED and s.plain):
                 return
@@ -131,13 +137,14 @@ class Run:
         return not self.survey.idle.any() and s.rank + excused >= s.size and s.condition < 1e10
 
     def _descend(self, start: Array) -> int:
-        s, (method, max_steps, callback, lambda0, nu, *_) = self.state, self.settings
-        if method != "lm":
-            s.method, s.nu = METHODS[method], nu
-            s.damping = lambda0 if method == "marquardt" else 0.0
+        s, settings = self.state, self.settings
+        if settings.method != "lm":
+            s.method, s.nu = METHODS[settings.method], settings.nu
+            s.damping = settings.lambda0 if settings.method == "marquardt" else 0.0
+        callback = settings.callback
         # Machine code cannot be interrupted, so on large data it returns after every step.
         at_once = 1 if callback or self.model.observations.count > 100_000 else LOG_LENGTH
-        while not (stop := self.model.advance(s, start, max_steps, at_once)):
+        while not (stop := self.model.advance(s, start, settings.max_steps, at_once)):
             self._logs.append(s.log[: s.logged].copy())
             s.logged = 0
             answer = callback(self._step(self._logs[-1][0])) if callback else None

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from betahat.core.notes import Note
 from betahat.core.values import Array
-from betahat.inference.minimum import Run
-from betahat.models.observations import Labels, Mask
+from betahat.models.observations import Labels, Mask, Observations
 from betahat.solvers.appraisal import PATTERNED, outlier_limit
+from betahat.solvers.descent import Descent
+
+if TYPE_CHECKING:
+    from betahat.inference.minimum import Run
 
 #: A right sigma gives a chi-square this many deviations out in one fit of 1,000, on each side.
 _IMPLAUSIBLE = 3.1
 
 
-def _chi_square_deviation(run: Run) -> float:
+def _chi_square_deviation(s: Descent, data: Observations) -> float:
     """Return the cost as a normal deviate (Wilson and Hilferty, 1931), or 0 without sigma."""
-    s, data = run.state, run.model.observations
     dof = data.nobs - s.rank
     if dof < 1 or not data.absolute:
         return 0.0
@@ -26,20 +29,23 @@ def _chi_square_deviation(run: Run) -> float:
     return (math.cbrt(s.cost / dof) - 1 + variance) / math.sqrt(variance)
 
 
-def contradicts_sigma(run: Run) -> bool:
-    """Say whether the cost is too large or too small for the sigma that was given."""
-    return abs(_chi_square_deviation(run)) > _IMPLAUSIBLE
+def may_have_faults(s: Descent, data: Observations) -> bool:
+    """Say, as quickly as can be, whether `faults` could find any."""
+    if s.pattern > PATTERNED or s.outliers or s.noise:
+        return True
+    return data.weighting > 0 and abs(_chi_square_deviation(s, data)) > _IMPLAUSIBLE
 
 
 def is_misfit(run: Run) -> bool:
     """Say whether the residuals are plainly not noise."""
-    return run.state.pattern > PATTERNED or _chi_square_deviation(run) > _IMPLAUSIBLE
+    s = run.state
+    return s.pattern > PATTERNED or _chi_square_deviation(s, run.model.observations) > _IMPLAUSIBLE
 
 
 def faults(run: Run, labels: Labels) -> tuple[Note, ...]:
     """Return a note for each thing that the residuals of a minimum contradict."""
     s, data, notes = run.state, run.model.observations, []
-    if contradicts_sigma(run):
+    if abs(_chi_square_deviation(s, data)) > _IMPLAUSIBLE:
         reduced = s.cost / (data.nobs - s.rank)
         cause = "the model is wrong or sigma is too small" if reduced > 1 else "sigma is too large"
         message = (
