@@ -53,7 +53,7 @@ def _arithmetic(op: str, *, reflected: bool = False) -> Callable[[Tracer, Any], 
 
 
 def _recorded(tape: Tape, step: Step, shape: Shape) -> Tracer:
-    """Return `Tracer(tape, tape.record(step), shape)` in half the time, as every fit waits on it."""
+    """Return `Tracer(tape, tape.record(step), shape)` in half the time, for small fits."""
     tracer, steps = _new(Tracer), tape.steps
     tracer.tape, tracer.index, tracer.shape = tape, len(steps), shape
     if tracer.index > tape.limit:
