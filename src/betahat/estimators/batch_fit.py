@@ -21,7 +21,7 @@ from betahat.inference.batches.outcome import Outcome, status_note
 from betahat.inference.batches.profiles import profile_limits
 from betahat.inference.batches.ranges import flag_outside
 from betahat.inference.batches.runner import Runner
-from betahat.inference.batches.search import first_starts, needs_care, search_where_needed
+from betahat.inference.batches.search import first_starts, search_where_needed
 from betahat.models.batches.rows import Chunk, Rows, checksums, row_of
 from betahat.models.compiled import compile_call
 from betahat.results.batch import Batch
@@ -37,11 +37,11 @@ def fitted_batch(method: Method, rows: Rows, runner: Runner, notes: tuple[Note, 
     records = new_records(rows.count, len(model.parameters.start))
     job = partial(_first_round, method, bool(obstacle), rows.borrowed)
     runner.run(job, rows, None, records, compiled=not obstacle)
-    if not obstacle and method.search is not False:
-        search_where_needed(method, rows, records, runner)
-        index = np.flatnonzero(needs_care(method, records))
+    if not obstacle:
+        index = search_where_needed(method, rows, records, runner)
         runner.run(partial(_alone, method), rows, index, records, compiled=False, records=records)
-    if records["alone"].any():
+    alone = bool(records["alone"].any())
+    if alone:
         traced = compile_call(model.call(row_of(first, 0)))
         notes += (python_note(traced) if isinstance(traced, str) else _slow_note(obstacle),)
     loss = "Poisson likelihood" if method.loss == POISSON else Loss(method.loss).name.lower()
@@ -52,7 +52,7 @@ def fitted_batch(method: Method, rows: Rows, runner: Runner, notes: tuple[Note, 
         rows,
         records,
         "python" if notes and notes[-1].code == "python_model" else "compiled",
-        _Source(method, bool(records["alone"].any()), runner.threads, runner.progress),
+        _Source(method, alone, runner.threads, runner.progress),
         "wald" if method.loss > 0 else "profile",
         method.known_noise,
         (("Loss", loss),) * bool(method.loss),

@@ -61,7 +61,7 @@ class Batch(Reported):
     @property
     def converged(self) -> NDArray[np.bool_]:
         """Which rows have estimates."""
-        return np.asarray(self._outcome.shaped(self._outcome.converged))
+        return np.array(self._outcome.shaped(self._outcome.converged))
 
     @property
     def counts(self) -> dict[str, int]:

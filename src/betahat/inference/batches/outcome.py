@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -76,7 +77,7 @@ class Outcome:
     def layout(self) -> Layout:
         return self.parameters.layout
 
-    @property
+    @cached_property
     def converged(self) -> Any:
         return self.records["status"] <= Status.UNDETERMINED
 
@@ -90,7 +91,9 @@ class Outcome:
         return values.reshape(self.rows.shape + values.shape[1:])
 
     def unless_failed(self, values: Array) -> Array:
-        return np.where(self.converged.reshape(-1, *[1] * (values.ndim - 1)), values, math.nan)
+        values = values.copy()
+        values[~self.converged] = math.nan
+        return values
 
     def params(self) -> Array:
         """Return a row of all the parameters for each row."""
@@ -104,7 +107,7 @@ class Outcome:
         """Return their standard errors."""
         if not self.interval_method:
             return np.full((self.rows.count, self.layout.size), math.nan)
-        errors = _scaled(np.sqrt(variances(self.records)), self.records["level"][:, None])
+        errors = _scaled(np.sqrt(variances(self.records)), self.records["level"][:, None].copy())
         if self.parameters.fixed:
             free, errors = errors, np.zeros((self.rows.count, self.layout.size))
             errors[:, self.parameters.free_places] = free
@@ -178,6 +181,8 @@ class Outcome:
 
 def _scaled(unit: Array, level: Array) -> Array:
     """Errors that are zero or infinite stay so, whatever the noise level is."""
+    if ((level > 0) & (level < math.inf)).all():
+        return unit * level
     return unit * np.where((unit == 0) | (unit == math.inf), 1, level)
 
 

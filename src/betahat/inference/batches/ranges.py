@@ -21,7 +21,7 @@ _MAX_LOCATIONS = 50
 
 def flag_outside(model: RowModel, rows: Rows, records: Records) -> tuple[str, ...]:
     """Set the field "outside", make those rows undetermined, and name the model's locations."""
-    status = records["status"]
+    status = records["status"].copy()
     good = np.flatnonzero(status == Status.OK)[:_CANDIDATES]
     if not good.size:
         return ()
@@ -42,17 +42,14 @@ def flag_outside(model: RowModel, rows: Rows, records: Records) -> tuple[str, ..
         return total
 
     # Complete rows of a shared x all have one range, so only the others need be read again.
-    reread = (status <= Status.UNDETERMINED) & (records["flat"] == 0)
+    index, flags = np.flatnonzero(status <= Status.UNDETERMINED), np.zeros(len(records))
     if not any(location.part in row for location in found):
-        whole = reread & (records["nobs"] == row["y"].size)
-        records["outside"] = whole * bits(
-            {"point": records["x"], "y": np.zeros((1, row["y"].size))}
-        )
-        reread &= ~whole
-    Runner(1, None, False).run(
-        bits, rows, np.flatnonzero(reread), records["outside"], compiled=True, point=records["x"]
-    )
-    status[records["outside"] > 0] = Status.UNDETERMINED
+        flags = bits({"point": records["x"], "y": np.zeros((1, row["y"].size))})
+        index = index[records["nobs"][index] < row["y"].size]
+    Runner(1, None, False).run(bits, rows, index, flags, compiled=True, point=records["x"])
+    index = np.flatnonzero((flags > 0) & (status <= Status.UNDETERMINED))
+    index = index[records["flat"][index] == 0]
+    records["outside"][index], records["status"][index] = flags[index], Status.UNDETERMINED
     return tuple(model.parameters.free.labels[location.place] for location in found)
 
 

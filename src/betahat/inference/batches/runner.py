@@ -20,6 +20,7 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.models.batches.rows import Chunk, Index, Rows
 from betahat.models.executors import opened
+from betahat.solvers.batch.records import cells
 
 Job = Callable[[Chunk], Any]
 
@@ -119,6 +120,8 @@ class _Queue(ExitStack):
 
     def store(self, out: Any, part: Index, result: Any) -> None:
         whole = part[-1] - part[0] == len(part) - 1
+        if out.dtype.names:  # NumPy copies records field by field, which is slow
+            out, result = cells(out), cells(result)
         out[slice(part[0], part[-1] + 1) if whole else part] = result
         self._done += len(part)
         if self._bar is not None:

@@ -26,10 +26,12 @@ from betahat.solvers.batch.records import Fault, Records, Status
 
 #: A row with more points than this is searched by itself, on a part of them.
 _MANY_POINTS = 1000
-#: Where a model is slightly wrong for every row, searching them all would be in vain. So of the
-#: rows whose only fault is a slight misfit, this many are tried before the rest.
-_TRIALS, _SLIGHT = 64, 0.1
-#: Noise seems to have a pattern in well under this share of rows.
+#: Where a model is somewhat wrong for every row, searching them all would be in vain. So of the
+#: rows whose only fault is an ordinary misfit, this many are tried before the rest.
+_TRIALS = 64
+#: Residuals with less pattern than the first, over at least so many points, are white.
+_WHITE, _ENOUGH = 1.5, 40
+#: Noise seems to have a pattern in well under this share of rows, which need no search.
 _FALSE_ALARMS = 0.005
 
 
@@ -51,23 +53,24 @@ def first_starts(method: Method, chunk: Chunk) -> Array:
     return starts
 
 
-def _wanted(method: Method, records: Records) -> Any:
-    """Return a mask of the rows that a search might serve."""
-    status = records["status"]
-    wanted = (status <= Status.BAD_START) & ((records["fault"] > 0) | bool(method.search))
+def _wanted(method: Method, records: Records, index: Index) -> Index:
+    """Return those of some rows that a search might serve."""
+    own = records[index]
+    wanted = own["status"] <= Status.BAD_START
     if method.max_steps != DEFAULTS.max_steps:  # the user has set a budget
-        wanted &= (status != Status.NO_CONVERGENCE) | (records["evaluations"] < method.max_steps)
-    return wanted & _searches(method)
+        wanted &= (own["status"] != Status.NO_CONVERGENCE) | (own["evaluations"] < method.max_steps)
+    if not method.search:  # a constant, or white noise, holds nothing to find
+        white = (abs(own["pattern"]) < _WHITE) & (own["outliers"] == 0) & (own["nobs"] >= _ENOUGH)
+        empty = (white & (own["flat"] > 0)) | (own["total"] <= 1e-28 * own["squares"])
+        wanted &= (own["fault"] > 0) & ~(empty & (own["status"] <= Status.UNDETERMINED))
+    return np.extract(wanted, index)
 
 
-def needs_care(method: Method, records: Records) -> Any:
-    """Return a mask of the rows that only a single fit can finish: long ones, and true steps."""
-    stepped = records["status"] == Status.ZERO_GRADIENT
-    return _wanted(method, records) & (stepped | (records["nobs"] > _MANY_POINTS))
+def search_where_needed(method: Method, rows: Rows, records: Records, runner: Runner) -> Index:
+    """Improve the records by a hunt, and by a longer one where that also ends badly.
 
-
-def search_where_needed(method: Method, rows: Rows, records: Records, runner: Runner) -> None:
-    """Improve the records by a hunt, and by a longer one where that also ends badly."""
+    Returns the rows that only a single fit can finish: long ones, and those with a true step.
+    """
 
     def search(index: Index, effort: int) -> None:
         for kind in alike(method.model, rows, index):
@@ -75,35 +78,32 @@ def search_where_needed(method: Method, rows: Rows, records: Records, runner: Ru
                 job = partial(_search_rows, method, strategy)
                 runner.run(job, rows, kind, records, compiled=True, records=records)
 
-    wanted = _wanted(method, records)
+    faulty = np.arange(len(records)) if method.search else np.flatnonzero(records["fault"] > 0)
+    wanted = _wanted(method, records, faulty[: len(faulty) * _searches(method)])
+    long = records["nobs"][wanted] > _MANY_POINTS
+    index = wanted[~long]
     for effort in (1, 2):
-        if not wanted.any():
-            return
-        wanted &= records["nobs"] <= _MANY_POINTS
-        slight = _slight_misfits(method, records, np.flatnonzero(wanted))
-        others = slight[~_are_by_chance(records, slight)]
-        trials = others[:: len(others) // _TRIALS + 1]
-        wanted[slight], wanted[trials] = False, True
-        search(np.flatnonzero(wanted), effort)
+        ordinary = _ordinary_misfits(method, records, index)
+        index = np.setdiff1d(index, ordinary, assume_unique=True)
+        if len(ordinary) < _FALSE_ALARMS * len(records):
+            ordinary = ordinary[:0]
+        trials = ordinary[:: len(ordinary) // _TRIALS + 1]
+        search(np.sort(np.r_[index, trials]), effort)
         if not records["fault"][trials].all():
-            search(np.setdiff1d(others, trials), effort)
-        wanted &= (records["fault"] > 0) & (records["flat"] == 0)
+            search(np.setdiff1d(ordinary, trials, assume_unique=True), effort)
+        index = index[(records["fault"][index] > 0) & (records["flat"][index] == 0)]
+    return np.extract(long | (records["status"][wanted] == Status.ZERO_GRADIENT), wanted)
 
 
-def _slight_misfits(method: Method, records: Records, index: Index) -> Index:
-    fault, misfit, total = (records[name][index] for name in ("fault", "misfit", "total"))
-    return np.extract(
-        (fault == Fault.MISFIT) & (misfit < _SLIGHT * total) & (not method.search), index
-    )
-
-
-def _are_by_chance(records: Records, index: Index) -> Any:
-    """Say which misfits are the false alarms of a large batch: rare, and of an ordinary size."""
-    if not 0 < len(index) < _FALSE_ALARMS * len(records):
-        return np.zeros(len(index), bool)
-    own, sample = records[index], records[:: len(records) // 1000 + 1]
-    usual = np.median(sample["misfit"] / np.maximum(sample["nobs"], 1))
-    return own["misfit"] / own["nobs"] < 2 * usual
+def _ordinary_misfits(method: Method, records: Records, index: Index) -> Index:
+    """Return the rows whose only fault is a misfit that is no larger than usual in the batch."""
+    index = np.extract((records["fault"][index] == Fault.MISFIT) & (not method.search), index)
+    if not index.size:
+        return index
+    sample = records[:: len(records) // 1000 + 1]
+    sample = np.r_[sample[sample["status"] == Status.OK], records[index[:1]]]
+    usual = np.median(sample["misfit"] / sample["nobs"])
+    return np.extract(records["misfit"][index] / records["nobs"][index] < 2 * usual, index)
 
 
 def _search_rows(method: Method, strategy: Strategy, chunk: Chunk) -> Records:

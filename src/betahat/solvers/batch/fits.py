@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.core.values import Array
+from betahat.solvers import appraisal
 from betahat.solvers.batch.records import (
     EVALUATIONS,
     NOBS,
+    OUTLIERS,
     PATTERN,
     POINT,
     RANK,
@@ -87,8 +89,8 @@ def fit_rows(
             descend(m, sheet.step, memory, record[POINT:], bounds, nobs, max_steps)
             if surveyed:
                 _settle(m, memory, v, bounds)
-                if s.stop == Stop.CONVERGED:
-                    appraise(m, s, sheet.keys[i % len(sheet.keys), : m.total])
+                if s.stop != Stop.BAD_START:
+                    _appraise(m, s, sheet.keys[i % len(sheet.keys), : m.total])
             write_record(s, v, record)
 
 
@@ -112,6 +114,21 @@ def _settle(m: Stream, memory: Array, v: Findings, bounds: Array) -> None:
             return
 
 
+@two_way
+def _appraise(m: Stream, s: Descent, key: Array) -> None:
+    """Judge the residuals. After a plain run on one block they are still in it."""
+    kept = s.stop == Stop.CONVERGED and s.plain and s.squared and m.total <= len(m.roots)
+    for j in range(s.size):
+        kept &= s.trial[j] == s.x[j]
+    if not kept:
+        appraise(m, s, key)
+        return
+    totals = m.blocks[1, 0, :4]
+    clear(totals)
+    appraisal.appraise_block(s, m.blocks[0, s.size, : m.total], key, totals, m.roots)
+    appraisal.conclude(s, totals, m.total, len(key) > 0)
+
+
 @kernel
 def write_record(s: Descent, v: Findings, record: Array) -> None:
     """Record a plain minimum with its covariance, and any other end with its factor R."""
@@ -119,7 +136,8 @@ def write_record(s: Descent, v: Findings, record: Array) -> None:
     status = Status.ZERO_GRADIENT if dot(v.flat, v.flat) else Status.OK
     if s.stop != Stop.CONVERGED:
         status = Status.BAD_START if s.stop == Stop.BAD_START else Status.NO_CONVERGENCE
-    record[STATUS], record[RANK], record[PATTERN] = status.value, p, s.pattern
+    record[STATUS], record[RANK] = status.value, p
+    record[PATTERN], record[OUTLIERS] = s.pattern, s.outliers
     record[RSS] = s.cost if s.cost < math.inf else math.inf
     record[EVALUATIONS] += s.evaluations
     record[TOLERANCE] = 0.0 if plain else max(rank_tolerance(s), 1e-6 if s.crease_count else 0.0)

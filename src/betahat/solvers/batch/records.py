@@ -50,6 +50,7 @@ _NUMBERS = (
     "total",  # their weighted sum of squares about that mean
     "squares",  # and about zero
     "pattern",  # in the residuals, as `appraisal` measures it
+    "outliers",
     "fault",  # 0, or a `Fault` for which a search may find a better fit
     "misfit",  # what the fit leaves of those sums. Under a loss it differs from `rss`.
     "level",  # the factor that turns unit errors into standard errors
@@ -58,7 +59,7 @@ _NUMBERS = (
     "alone",  # 1 if the row was fitted by itself, from Python
     "checksum",
 )
-STATUS, EVALUATIONS, RSS, NOBS, RANK, TOLERANCE, MEAN, TOTAL, SQUARES, PATTERN = range(10)
+STATUS, EVALUATIONS, RSS, NOBS, RANK, TOLERANCE, MEAN, TOTAL, SQUARES, PATTERN, OUTLIERS = range(11)
 #: The estimates begin here, and their covariance at a noise level of 1 follows them.
 POINT = len(_NUMBERS)
 

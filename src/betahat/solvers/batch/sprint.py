@@ -14,7 +14,7 @@ from betahat.core.values import Array
 from betahat.solvers import least_squares
 from betahat.solvers.batch.records import base_weight
 from betahat.solvers.descent import EPSILON, LOG_LENGTH, Descent
-from betahat.solvers.jit import call, two_way, vector_kernel
+from betahat.solvers.jit import call, inline, two_way, vector_kernel
 from betahat.solvers.steps import _REACH
 from betahat.solvers.streaming import Stream
 from betahat.solvers.triangular import clear
@@ -91,6 +91,7 @@ def _set_roots(m: Stream) -> None:
 
 
 @two_way
+@inline
 def _place(s: Descent, cost: float) -> float:
     """Set the trial point, and return the step's extent, which is infinite if it nears a bound.
 
@@ -102,8 +103,10 @@ def _place(s: Descent, cost: float) -> float:
     s.radius = s.radius or residual
     for j in range(s.size):
         s.peak_norms[j] = max(s.peak_norms[j], s.work[j])
-        size, move = max(abs(s.x[j]), abs(s.start[j])), s.newton[j]
-        extent += (move * max(s.peak_norms[j], residual / (_REACH * size) if size else 0.0)) ** 2
+        reach, move, unit = _REACH * max(abs(s.x[j]), abs(s.start[j])), s.newton[j], s.peak_norms[j]
+        if 0 < reach * unit < residual:
+            unit = residual / reach
+        extent += (move * unit) ** 2
         if not 0.9 * (s.lower[j] - s.x[j]) < move < 0.9 * (s.upper[j] - s.x[j]):
             return math.inf
         s.trial[j] = s.x[j] + move
@@ -111,11 +114,13 @@ def _place(s: Descent, cost: float) -> float:
 
 
 @two_way
+@inline
 def _is_negligible(s: Descent, cost: float, fall: float) -> bool:
     return fall * max(s.nobs - s.size, 1) <= NEGLIGIBLE**2 * cost
 
 
 @two_way
+@inline
 def _is_last(s: Descent, cost: float, fall: float) -> bool:
     """Say whether the step after this one, at the present rate, will be too small to take."""
     rate = math.sqrt(fall) / s.last_offset if s.last_offset < math.inf else 1.0
@@ -126,6 +131,7 @@ def _is_last(s: Descent, cost: float, fall: float) -> bool:
 
 
 @two_way
+@inline
 def _move(s: Descent, fall: float) -> None:
     for j in range(s.size):
         s.x[j], s.nearing[j] = s.trial[j], 0.0
