@@ -52,6 +52,12 @@ def test_few_counts_give_no_bias():
     assert np.std(batch.params["m"] / batch.stderr["m"]) == pytest.approx(1, abs=0.12)
 
 
+def test_sparse_counts_raise_no_false_alarms():
+    y = np.random.default_rng(2).poisson(peak(X, 5, 0, 0.8, 0), (20, len(X)))
+    fits = [quietly(bh.fit, peak, X, row, START, loss="poisson", fixed={"c": 0}) for row in y]
+    assert sum(bool(fit.notes) for fit in fits) <= 1
+
+
 def test_rows_that_hold_no_peak_or_no_counts():
     y = np.array([COUNTS[0], 0 * X, np.random.default_rng(0).poisson(4, len(X)), -COUNTS[0]])
     batch = quietly(bh.fit_many, peak, X, y, START, loss="poisson")

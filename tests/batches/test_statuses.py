@@ -57,6 +57,14 @@ def test_a_search_rescues_rows_whose_start_is_far_off():
         np.testing.assert_allclose(batch.params["s"], 0.4, atol=0.03)
 
 
+def test_a_stray_row_is_rescued_among_many_that_are_just_noise():
+    y = np.random.default_rng(3).normal(1, 0.1, (400, len(X)))
+    y[123] += peak(X, 1, 4, 0.25, 0)
+    batch = quietly(bh.fit_many, peak, X, y, [1, -3, 0.25, 1])
+    assert (batch.status[123], batch.params["m"][123]) == ("ok", pytest.approx(4, abs=0.1))
+    assert batch.counts["undetermined"] > 380
+
+
 def test_groups_in_other_units_need_no_start():
     scales, offsets = np.array([[1e-9], [1.0], [1e4]]), np.array([[0], [1.7e9], [0]])
     y, truth = peaks(3)

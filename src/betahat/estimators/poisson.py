@@ -24,6 +24,8 @@ from betahat.models.poisson import START_OFFSET, TINY, DevianceResiduals
 from betahat.results.fit import Fit
 from betahat.solvers.weighting import Weighting
 
+_LARGE_COUNT = 10
+
 
 def poisson(problem: CurveFit, jacobian: Any, settings: Settings) -> Estimate:
     """Minimise the deviance, and end with a weighted fit there, which judges the answer.
@@ -42,6 +44,8 @@ def poisson(problem: CurveFit, jacobian: Any, settings: Settings) -> Estimate:
         weighted = varied(problem, point, known)
         judged = quietly(partial(weighted.solve, jacobian, local._replace(callback=None)))
     y, used = data.y[data.used], means[data.used]
+    # Small counts are far from normal, and chi-square then says nothing.
+    unfounded = ("outliers", "chi2_implausible") if used.min() < _LARGE_COUNT else ()
     return adjusted(
         judged,
         {"Loss": "Poisson likelihood: chi-square is the deviance, and sigma the root of the fit"},
@@ -50,7 +54,7 @@ def poisson(problem: CurveFit, jacobian: Any, settings: Settings) -> Estimate:
         observations=known,
         fitted=Settled(means),
         converged=found.converged,
-        notes=found.notes,
+        notes=tuple(note for note in judged.notes if note.code not in unfounded),
         evaluations=found.evaluations,
         history=found.history,
         objective=Deviance(found.objective, means),  # type: ignore[arg-type]

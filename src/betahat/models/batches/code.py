@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -21,7 +22,13 @@ _TRACED = ("x", "fixed", "arg", "observed")
 #: A length that no real array has, to show whether a trace depends on the length of its row.
 _UNLIKELY_LENGTH = 4099
 #: Threads that meet a new model together wait for one of them to compile it.
-_COMPILING = threading.Lock()
+_COMPILING = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit it from a thread that it lacks
+    os.register_at_fork(
+        before=_COMPILING.acquire,
+        after_in_parent=_COMPILING.release,
+        after_in_child=_COMPILING.release,
+    )
 
 
 class _RowCall(Call):
