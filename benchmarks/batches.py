@@ -87,7 +87,8 @@ def beside_others(label, f, x, y, start):
         return np.asarray(batch.params), np.asarray(batch.stderr)
 
     def loop():
-        fits = [curve_fit(f, x, row, start) for row in y[:LOOPED]]
+        with np.errstate(invalid="ignore"):
+            fits = [curve_fit(f, x, row, start) for row in y[:LOOPED]]
         return [params for params, _ in fits], [np.sqrt(cov.diagonal()) for _, cov in fits]
 
     mapped = optimistix(f, x, start)

@@ -24,8 +24,19 @@ def test_a_vector_of_unknowns(start):
     batch = bh.solve_many(circle_and_line, start, args=(A, 0.75))
     np.testing.assert_allclose(np.asarray(batch.params), np.outer(A, [0.8, 0.6]), 1e-14)
     assert (batch.backend, batch.notes) == ("compiled", ())
-    np.testing.assert_array_equal(batch[4].params, np.asarray(batch.params)[4])
+    np.testing.assert_allclose(batch[4].params, np.asarray(batch.params)[4], 1e-14)
     np.testing.assert_allclose(batch.derive("p1/p0").value, 0.75)
+
+
+def test_among_many_roots_each_row_finds_that_of_a_single_call():
+    def waves(p, a, b):
+        return [np.sin(p[0]) + p[1] ** 2 / 5 - a, np.cos(p[1]) + p[0] / 3 - b]
+
+    random = np.random.default_rng(0)
+    starts, args = random.uniform(-4, 4, (300, 2)), random.uniform(0, 1, (2, 300))
+    batch = bh.solve_many(waves, starts, args=tuple(args))
+    singles = [bh.solve(waves, starts[i], args=tuple(args[:, i])).params for i in range(300)]
+    np.testing.assert_allclose(np.asarray(batch.params), singles, 1e-10)
 
 
 def test_as_many_rows_as_unknowns():

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import combinations_with_replacement
 
 from betahat.compiler.derivatives import jacobian
 from betahat.compiler.emitter import Emitter, Signature
 from betahat.compiler.floating import mad
-from betahat.compiler.graph import Node
+from betahat.compiler.graph import Node, ancestry
 from betahat.compiler.ir import DOUBLE, INTEGER, POINTER, Type, Value, Variable
+from betahat.compiler.rounding import BoundedRoutine
 from betahat.compiler.routine import Code, Routine, vector_width
 from betahat.compiler.tape import Step, UntraceableError, to_graph
 
@@ -94,16 +95,25 @@ class SteppingRoutine(Routine):
         super().__init__(steps, output, extents, width)
         self.step, value, size = 0, to_graph(steps, output), self.signature.parameters
         slopes = jacobian(value, size) if size <= _MAX_PARAMETERS else []
-        if len(slopes) == size and all(step[0] != "parameters" for step in steps):
+        if slopes and all(node.op != "direction" for node in ancestry(slopes)):
             code = Code(GaussNewton(value, slopes, self.signature, width))
             self.step, own_cells = code.addresses["step"], self.scratch_cells
             self.scratch_cells = lambda sizes: max(own_cells(sizes), code.scratch_cells(sizes))
 
 
+class SteppingSystem(SteppingRoutine, BoundedRoutine):
+    """The same for equations, whose Gauss-Newton step is Newton's."""
+
+
 @lru_cache(maxsize=256)
-def stepping_routine_for(steps: tuple[Step, ...], output: int, extents: int) -> Routine | str:
+def stepping_routine_for(
+    steps: tuple[Step, ...], output: int, extents: int, kind: type[Routine] = SteppingRoutine
+) -> Routine | str:
     """Return the routine for a tape's structure, or the construct that prevents one."""
     try:
-        return SteppingRoutine(steps, output, extents, vector_width())
+        return kind(steps, output, extents, vector_width())
     except UntraceableError as error:
         return str(error)
+
+
+stepping_system_for = partial(stepping_routine_for, kind=SteppingSystem)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import islice
 
 import numpy as np
 
@@ -17,20 +18,22 @@ from betahat.solvers.batch.records import Records, Status
 _CANDIDATES = 1000
 #: A float holds a bit for each of this many.
 _MAX_LOCATIONS = 50
+#: Rows are judged so many at a time, which bounds the memory.
+_BLOCK = 2**14
 
 
 def flag_outside(model: RowModel, rows: Rows, records: Records) -> tuple[str, ...]:
     """Set the field "outside", make those rows undetermined, and name the model's locations."""
-    status = records["status"].copy()
-    good = np.flatnonzero(status == Status.OK)[:_CANDIDATES]
+    blocks = [(first, records[first : first + _BLOCK]) for first in range(0, len(records), _BLOCK)]
+    passed = (first + np.flatnonzero(block["status"] == Status.OK) for first, block in blocks)
+    good = next((index[:_CANDIDATES] for index in passed if index.size), np.empty(0, int))
     if not good.size:
         return ()
     with np.errstate(all="ignore"):
         best = good[[np.argmax(records["total"][good] / records["misfit"][good])]]
     row = row_of(rows.read(best), 0)
-    found = list(locations(model.call(row), records["x"][best[0]].copy(), row["y"].size))[
-        :_MAX_LOCATIONS
-    ]
+    point, count = records["x"][best[0]].copy(), row["y"].size
+    found = list(islice(locations(model.call(row), point, count), _MAX_LOCATIONS))
     if not found:
         return ()
 
@@ -41,15 +44,15 @@ def flag_outside(model: RowModel, rows: Rows, records: Records) -> tuple[str, ..
             total += 2.0**bit * location.is_outside(chunk["point"][:, location.place], x)
         return total
 
-    # Complete rows of a shared x all have one range, so only the others need be read again.
-    index, flags = np.flatnonzero(status <= Status.UNDETERMINED), np.zeros(len(records))
-    if not any(location.part in row for location in found):
-        flags = bits({"point": records["x"], "y": np.zeros((1, row["y"].size))})
-        index = index[records["nobs"][index] < row["y"].size]
-    Runner(1, None, False).run(bits, rows, index, flags, compiled=True, point=records["x"])
-    index = np.flatnonzero((flags > 0) & (status <= Status.UNDETERMINED))
-    index = index[records["flat"][index] == 0]
-    records["outside"][index], records["status"][index] = flags[index], Status.UNDETERMINED
+    for first, block in blocks:
+        judged = (block["status"] <= Status.UNDETERMINED) & (block["flat"] == 0)
+        if not any(location.part in row for location in found):
+            # Complete rows of a shared x have one range, so only the others need be read again.
+            block["outside"] = judged * bits({"point": block["x"], "y": np.zeros((1, count))})
+            judged &= block["nobs"] < count
+        index, flags = first + np.flatnonzero(judged), records["outside"]
+        Runner(1, None, False).run(bits, rows, index, flags, compiled=True, point=records["x"])
+        block["status"][block["outside"] > 0] = Status.UNDETERMINED
     return tuple(model.parameters.free.labels[location.place] for location in found)
 
 

@@ -80,7 +80,7 @@ def judge_flatness(
     reached = (own["misfit"] <= 1.01 * own["total"]) | (own["total"] <= 1e-28 * own["squares"])
     vanished[lost] = reached[lost, None]
     records["status"][rows[lost & reached]] = Status.OK
-    records["flat"][rows] = vanished.any(axis=1)
+    records["flat"][rows] = (vanished | np.isinf(variances(own))).any(axis=1)
     newly = (vanished & np.isfinite(variances(own))).sum(axis=1)
     records["rank"][rows] = np.maximum(own["rank"] - newly, 0)
     leave_undetermined(records, rows, vanished)
