@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from functools import lru_cache
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
@@ -104,20 +105,21 @@ class Parameters:
         free = [name for name in values if name not in self.fixed]
         if not free:
             raise InputError("The model has no free parameters to estimate.")
-        self.fixed.update(texts)
-        self._tie(values, levels)
+        if texts:
+            self.fixed.update(texts)
+            self._tie(values, levels)
+            for name in self.ties:
+                checked(f"{name}, which is tied to {self.fixed[name]!r},", values[name], *_OPEN)
         shapes = {name: getattr(values[name], "shape", ()) for name in starts}
-        for name in self.ties:
-            checked(f"{name}, which is tied to {self.fixed[name]!r},", values[name], *_OPEN)
-        self.layout, self.free = (_layout(tuple(names), shapes, levels) for names in (starts, free))
+        self.layout, self.free = _layout(starts, shapes, levels), _layout(free, shapes, levels)
         self.unstarted = tuple(name for name in free if starts[name] is None)
         self.simple = not self.fixed and not any(self.layout.shapes)
         self.start = _joined([values[name] for name in free])
         if limits:
-            self.bounds = np.repeat(_OPEN, self.free.size)
+            self.bounds = np.array(_OPEN).repeat(self.free.size)
             for name in limits.keys() & free:
                 for side, limit in zip(self.bounds.reshape(2, -1), limits[name], strict=True):
-                    side[self.free.places[name]] = np.ravel(limit) if np.ndim(limit) else limit
+                    side[self.free.places[name]] = limit if type(limit) is float else limit.ravel()
 
     def _values(self, starts: Any, limits: Any, fixed: Any, levels: Any) -> dict[str, Any]:
         """Return the starts and the fixed values, and enter the latter in `fixed`."""
@@ -135,7 +137,7 @@ class Parameters:
             values[name] = value = checked(subject, value, low, high)
             if name in fixed:
                 self.fixed[name] = value if name in levels else as_given(fixed[name], value)
-            elif name in limits and np.all(low == high):
+            elif name in limits and np.asarray(low == high).all():
                 self.fixed[name] = value
         return values
 
@@ -190,8 +192,10 @@ class Parameters:
         return self._places
 
     def _positions(self, names: Iterable[str]) -> Any:
-        positions = np.arange(self.layout.size)
-        return _joined([positions[self.layout.places[name]] for name in names]).astype(np.intp)
+        places = [self.layout.places[name] for name in names]
+        if any(self.layout.shapes):
+            return np.r_[tuple(places)].astype(np.intp)
+        return np.array(places, np.intp)
 
     def sources(self, places: Any) -> list[int]:
         """Return the positions of the free parameters on which those at `places` depend."""
@@ -224,14 +228,18 @@ class Parameters:
         return listing(map("{} = {:g}".format, self.free.labels, vector), 12)
 
 
-def _layout(names: tuple[str, ...], shapes: dict[str, Any], levels: Mapping[str, Any]) -> Layout:
-    own = [shapes[name] for name in names]
-    return Grouped(names, own, levels) if levels else Layout(names, own)
+_plain_layout = lru_cache(maxsize=256)(Layout)
+
+
+def _layout(names: Iterable[str], shapes: dict[str, Any], levels: Mapping[str, Any]) -> Layout:
+    own = tuple(map(shapes.get, names))
+    return Grouped(names, own, levels) if levels else _plain_layout(tuple(names), own)
 
 
 def _joined(values: list[Any]) -> Array:
-    if any(getattr(value, "shape", ()) for value in values):
-        return np.concatenate([np.ravel(value) for value in values], dtype=float)
+    for value in values:
+        if getattr(value, "shape", ()):
+            return np.concatenate([np.ravel(value) for value in values], dtype=float)
     return np.array(values, float)
 
 

@@ -52,7 +52,7 @@ def full_covariance(parameters: Parameters, point: Array, free: Array) -> Array:
     """
     if not parameters.ties:
         matrix = np.zeros((parameters.layout.size,) * 2)
-        matrix[np.ix_(parameters.free_places, parameters.free_places)] = free
+        matrix[parameters.free_places[:, None], parameters.free_places] = free
         return matrix
     slopes, variances = expanded(parameters, point, np.eye(len(point))), free.diagonal()
     matrix = slopes.T @ np.where(np.isfinite(free), free, 0) @ slopes
