@@ -244,3 +244,26 @@ def test_a_function_gets_the_lowest_of_its_aliased_frequencies(frequency):
 
     y = np.random.default_rng(0).poisson(50 + 20 * np.sin(frequency * T + 1))
     np.testing.assert_allclose(bh.mle(wave, (T, y)).params, [50, 20, frequency, 1], 0.1, 0.1)
+
+
+def negative_binomial(y, log_mean, log_size):
+    mean, size = np.exp(log_mean), np.exp(log_size)
+    ways = special.gammaln(y + size) - special.gammaln(size) - special.gammaln(y + 1)
+    return ways + size * np.log(size / (size + mean)) + y * np.log(mean / (size + mean))
+
+
+@pytest.mark.parametrize("seed", [18, 21, 24, 25, 26, 29, 41])
+def test_rounding_far_out_is_not_a_maximum(seed):
+    """The size has a finite estimate only if the variance exceeds the mean (Levin and Reeds)."""
+    mean, count = [0.5, 4, 30][seed % 3], [20, 100, 500, 300][seed % 4]
+    y = np.random.default_rng(seed).poisson(mean, count)
+    if y.var() > y.mean():
+        assert bh.mle(negative_binomial, y, start=[1, 1]).params["log_size"] < 12
+    else:
+        with pytest.raises(bh.ConvergenceError):
+            bh.mle(negative_binomial, y, start=[1, 1])
+
+
+def test_a_mean_may_be_known_to_its_last_digits():
+    fit = bh.mle(normal, 4.29e14 + 5 * X, start=[4.29e14, 10])
+    assert fit.params["mu"] - 4.29e14 == pytest.approx(5 * X.mean(), abs=0.2)

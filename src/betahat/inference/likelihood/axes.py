@@ -100,6 +100,8 @@ def _is_blurred(optimum: Optimum) -> bool:
         )
     if s.size > _MAX_PARAMETERS or survey.idle.any() or (failure and failure.code == "unbounded"):
         return False
+    if not np.isfinite(run.room[0]).all():
+        return False
     return bool(abs(principal_axes(run.room[0])[0]).min() < max(1e-11, 1e4 * min(s.blur, 1e-6)))
 
 

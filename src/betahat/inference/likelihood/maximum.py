@@ -12,6 +12,7 @@ from betahat.core.notes import Note
 from betahat.core.values import Array
 from betahat.inference.likelihood.axes import sharpen
 from betahat.inference.likelihood.optimum import Optimum
+from betahat.inference.likelihood.rough import jitter
 from betahat.inference.likelihood.runs import DEFAULTS, Run, Settings
 from betahat.inference.likelihood.starts import Search, unstarted
 from betahat.inference.likelihood.symmetries import tidied
@@ -137,7 +138,8 @@ def _best(optima: list[Optimum], unit: float) -> Optimum | None:
     for other in filter(_is_comparable, optima):
         assert best
         if _is_comparable(best):
-            wins = other.run.state.cost < best.run.state.cost - 1e-2 * unit
+            margin = 1e-2 * unit + 10 * jitter(other.run)
+            wins = other.run.state.cost < best.run.state.cost - margin
         else:  # a doubtful point does not outweigh a sign that there is no maximum
             wins = not _is_doubtful(other) or not other.run.state.cost > best.run.state.cost
         best = other if wins else best

@@ -11,6 +11,7 @@ import numpy as np
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.inference.covariance import Mask
+from betahat.inference.likelihood.rough import is_drowned
 from betahat.inference.likelihood.runs import Run
 from betahat.inference.likelihood.survey import ROUGH, Survey
 from betahat.solvers.minimize.valley import End
@@ -72,7 +73,7 @@ class Optimum:
         run = self.run
         for _ in range(_MAX_RESTARTS):
             s = run.descend(start)
-            if s.plain and s.blur <= ROUGH:
+            if s.plain and s.blur <= ROUGH and not is_drowned(run):
                 self.survey = None
                 return None
             if s.end == End.BAD_START and math.isfinite(s.cost) and run.cost.exact:
@@ -113,7 +114,7 @@ class Optimum:
                 f"{limits or 'the run goes on'}. It was left at {where}. {words.advice}"
             )
             return Note(code, names, message, True)
-        if s.noise > s.unit / 3 > 0:
+        if s.noise > s.unit / 3 > 0 or is_drowned(self.run, kinked=survey.kinked):
             return self._unsettled("ended", "The likelihood is too noisy there to have a maximum.")
         if s.end == End.OUT_OF_STEPS:
             ended = f"did not converge in {self.run.max_steps:,} steps, and ended"

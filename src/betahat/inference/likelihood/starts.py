@@ -16,6 +16,7 @@ import numpy as np
 from betahat.core.values import Array
 from betahat.inference.covariance import Mask
 from betahat.inference.likelihood.pools import plausible_values, within
+from betahat.inference.likelihood.rough import is_drowned
 from betahat.inference.likelihood.runs import Run, Settings
 from betahat.models.costs import FEW_PARAMETERS, Cost
 from betahat.models.likelihood import LogLikelihood
@@ -52,12 +53,14 @@ class Candidate(NamedTuple):
 
     Attributes:
         regular: whether that is a minimum with curvature all round.
+        drowned: whether its cost is lost in rounding, and so may be low by accident.
         oddness: breaks ties, by the distance from any start that the user gave, and then by the
             digits and signs that it takes to write. An aliased frequency takes more.
     """
 
     cost: float
     regular: bool
+    drowned: bool
     oddness: tuple[float, float]
     point: Array
 
@@ -180,15 +183,15 @@ class Search:
         run.tolerance = 1e-6 * self._unit
         s = run.descend(start)
         cost = s.cost if s.end != End.BAD_START and math.isfinite(s.cost) else math.inf
-        regular, x = s.end == End.MINIMUM and not s.shift, s.x
+        x, drowned = s.x, cost < math.inf and is_drowned(run)
+        regular = s.end == End.MINIMUM and not s.shift and not drowned
         if not regular and cost < math.inf:
             self._unknowns = [self._restrained(unknown, x) for unknown in self._unknowns]
         given, ours = self._parameters.start[self._given], x[self._given]
         distance = np.sum(abs(ours - given) / (abs(ours) + abs(given) + 1e-300))
         digits = np.log1p(abs(x) * s.scales).sum() + (x < 0).sum()
-        self._found.append(
-            Candidate(cost, regular, (float(f"{distance:.3g}"), round(digits, 1)), x)
-        )
+        oddness = float(f"{distance:.3g}"), round(digits, 1)
+        self._found.append(Candidate(cost, regular, drowned, oddness, x))
 
     def _restrained(self, unknown: Unknown, point: Array) -> Unknown:
         """A parameter in which the cost falls for ever is a share that was left without bounds."""
@@ -212,8 +215,9 @@ class Search:
         values, so one that is seldom reached must then win by a margin.
         """
         finite, margin = [c for c in self._found if c.cost < math.inf], _DOUBT * self._unit
+        resolved = [c for c in finite if not c.drowned] or finite
         floor = min((c.cost for c in finite if c.regular), default=-math.inf) - margin
-        credible = [c for c in finite if c.cost > floor or self._hits(c) > 1]
+        credible = [c for c in resolved if c.cost > floor or self._hits(c) > 1]
         spiky = len(credible) < len(finite)
 
         def rank(c: Candidate) -> tuple[float, ...]:

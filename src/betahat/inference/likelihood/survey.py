@@ -227,11 +227,13 @@ class Survey:
         s, x = self._state, self._state.x.item(j)
         reach = math.copysign(2, x) if abs(x) < 50 else x / 2
         nearly, less = x * (1 + 10.0 ** np.arange(-13, -9)), x / 10.0 ** np.arange(1, 16)
-        rises = self._along(j, np.r_[nearly, x - reach, x + reach, less])[1] - s.cost
-        noise, (inward, outward), further_in = abs(rises[:4]).max(), abs(rises[4:6]), rises[6:]
+        rises = self._along(j, np.r_[nearly, x - reach, x + reach, less, -x])[1] - s.cost
+        rises[-1] = np.nan_to_num(rises[-1], posinf=0)  # only a logarithm can change its sign
+        noise, (inward, outward), further_in = abs(rises[:4]).max(), rises[4:6], rises[6:]
         unbounded = math.isinf(s.upper[j] if x > 0 else s.lower[j])
-        flat = max(inward - 20 * noise, outward - 200 * noise) < 1e-5 * s.unit
-        return bool(unbounded and flat and further_in.max() > s.unit + 100 * noise)
+        flat = max(abs(inward) - 20 * noise, -outward - 200 * noise) < 1e-3 * s.unit
+        stays_low = outward - 200 * noise < 1e-5 * s.unit
+        return bool(unbounded and flat and stays_low and further_in.max() > s.unit + 100 * noise)
 
     def _find_spike(self) -> None:
         """In a spike, the last digits of a parameter make all the difference."""
