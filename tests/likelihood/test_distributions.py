@@ -106,3 +106,16 @@ def test_text_is_read_with_r_names(text, reference):
 def test_faulty_text_is_explained(text, message):
     with pytest.raises(bh.InputError, match=message):
         read_distribution(text)
+
+
+@pytest.mark.parametrize("probability", [1e-9, 0.025, 0.6, 0.975])
+def test_quantiles_for_arrays_of_arguments(probability):
+    means, named = np.array([1e-3, 0.7, 15, 16, 300, 2e6, np.nan, -1]), bh.distributions
+    pairs = [
+        (named.poisson(means), stats.poisson(means)),
+        (named.binomial(40, means / 301), stats.binom(40, means / 301)),
+        (named.normal(3, means), stats.norm(3, means)),
+        (named.student_t(4, means, 2), stats.t(4, means, 2)),
+    ]
+    for ours, theirs in pairs:
+        np.testing.assert_allclose(ours.quantile(probability), theirs.ppf(probability), 1e-8)

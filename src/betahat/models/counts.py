@@ -20,6 +20,9 @@ from betahat.models.density import (
     one_of,
 )
 
+#: Past this many bits, doubles do not hold every whole number.
+_MOST_BITS = 52
+
 
 class _Count(Distribution):
     support, discrete = POSITIVE, True
@@ -27,6 +30,18 @@ class _Count(Distribution):
     @classmethod
     def impossible(cls, y: Array, known: Mapping[str, Any]) -> Faults:
         yield (y < 0) | (y != np.rint(y)), "a whole number, 0 or more"
+
+    def quantile(self, probability: Any) -> Any:
+        """Bracket the count and then halve, which takes a few steps where a real value takes 63."""
+        target, bits = np.log(probability), 0
+        while bits < _MOST_BITS and (self.logcdf(2.0**bits - 1) < target).any():
+            bits += 4
+        if bits >= _MOST_BITS:
+            return super().quantile(probability)
+        count = 0 * np.exp(self.logcdf(0.0) + target)  # NaN for a bad argument
+        for step in 2.0 ** np.arange(bits)[::-1]:
+            count = count + step * (self.logcdf(count + step - 1) < target)
+        return count
 
 
 class poisson(_Count):

@@ -30,12 +30,19 @@ class _LocationScale(Distribution):
     scale: Any
     #: The median of the standard form, and the distance between its quartiles.
     _median, _spread = 0.0, 2.0
+    _standard_arguments: ClassVar = {"location": 0, "scale": 1}
 
     def __init__(self, location: Any = 0, scale: Any = 1) -> None:
         super().__init__(location=location, scale=scale)
 
     def centre(self) -> Any:
         return self.location
+
+    def quantile(self, probability: Any) -> Any:
+        """One search, on the standard form, serves every location and scale."""
+        standard = type(self)(**self.arguments | self._standard_arguments)
+        stretch = np.where(self.scale > 0, self.scale, math.nan)
+        return self.location + stretch * Distribution.quantile(standard, probability)
 
     @classmethod
     def guess(cls, y: Array, known: Mapping[str, Any]) -> Guess:
@@ -60,6 +67,7 @@ class normal(_LocationScale):
     """The normal distribution."""
 
     ranges: ClassVar = {"mean": REAL, "sd": POSITIVE}
+    _standard_arguments: ClassVar = {"mean": 0, "sd": 1}
 
     def __init__(self, mean: Any = 0, sd: Any = 1) -> None:
         Distribution.__init__(self, mean=mean, sd=sd)
