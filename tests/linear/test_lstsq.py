@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 import betahat as bh
+from betahat.linalg.sparse import Sparse
+from betahat.linalg.superlu import SparseFactor
 
 STORAGE = pytest.mark.parametrize("store", [np.asarray, sparse.csc_array])
 
@@ -184,6 +186,17 @@ def test_a_large_sparse_matrix_is_never_made_dense():
     steps = sparse.eye_array(size - 1, size, k=1) - sparse.eye_array(size - 1, size)
     matrix, truth = sparse.vstack([sparse.eye_array(size), 8 * steps]), np.arange(size) % 17 + 1.0
     assert digits(bh.lstsq(matrix, matrix @ truth).params, truth) > 15
+
+
+def test_errors_from_a_sparse_factor_are_those_of_the_dense_inverse():
+    side = 36
+    steps, same = sparse.csr_array(np.diff(np.eye(side), axis=0)), sparse.eye_array(side)
+    blocks = [sparse.kron(steps, same), sparse.kron(same, steps), sparse.eye_array(side**2) / 9]
+    matrix = sparse.vstack(blocks) @ sparse.diags_array(np.geomspace(1, 1e4, side**2))
+    gram, rows = (matrix.T @ matrix).tocsr(), sparse.csr_array(matrix)[::7]
+    factor = SparseFactor(Sparse.of_scipy(matrix.tocsr()), gram)
+    expected = (rows @ np.linalg.inv(gram.toarray()) @ rows.T).diagonal()
+    assert_allclose(factor.variances(Sparse.of_scipy(rows)), expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("redundant", [False, True])

@@ -8,6 +8,7 @@ from scipy.sparse.linalg import splu
 
 from betahat.core.errors import ConvergenceError
 from betahat.core.values import Array
+from betahat.linalg import substitution
 from betahat.linalg.sparse import Index, Mask, Sparse, irregular
 from betahat.linalg.triangular import DEPENDENT, EPS, zero_columns
 
@@ -45,6 +46,10 @@ class SparseFactor:
         return np.asarray((self._solve_unit((right.T * self._scale).T).T * self._scale).T)
 
     def variances(self, combinations: Sparse) -> Array:
+        if self._lu.shape[0] == len(self._kept) and (self._lu.perm_r == self._lu.perm_c).all():
+            order = self._kept[np.argsort(self._lu.perm_c)]
+            scaled = combinations.scaled_columns(self._scale).to_scipy()[:, order]
+            return substitution.variances(self._lu.L, self._lu.U.diagonal(), scaled.T)
         count = combinations.shape[0]
         batches = np.split(np.arange(count), range(BATCH, count, BATCH))
         panels = (combinations.dense_rows(rows).T for rows in batches)
