@@ -91,6 +91,7 @@ LINES = {
     "weights": lambda: bh.fit("y ~ a + b*x", {"x": X, "y": Y}, weights=X),
     "residuals": lambda: bh.least_squares(lambda p: p[0] + p[1] * X - Y, [0, 0]),
     "polyfit": lambda: bh.polyfit(X, Y, 1),
+    "lstsq": lambda: bh.lstsq(np.c_[X**0, X], Y, weights=X),
     "lm": lambda: bh.lm("y ~ x", {"x": X, "y": Y}),
 }
 

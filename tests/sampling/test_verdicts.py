@@ -120,3 +120,12 @@ def test_batch_means_find_the_effective_size_of_an_autoregression(chains, correl
     exact = chains * 20_000 * (1 - correlation) / (1 + correlation)
     assert np.median(effective) == pytest.approx(exact, rel=0.2)
     assert abs(rhat - 1).max() < 0.03
+
+
+@pytest.mark.parametrize("reach", [1e2, 1e4])
+def test_a_random_walk_finds_a_narrow_peak_in_wide_bounds(reach):
+    sd = np.array([1e-3, 0.1, 1e-2, 1, 1e-3])
+    options = {"bounds": (-reach, reach), "method": "metropolis", "seed": 1}
+    draws = bh.sample(lambda v: -0.5 * np.sum(((v - 3) / sd) ** 2), [3.0] * 5, **options)
+    assert draws.converged
+    assert np.asarray(draws.sd) == pytest.approx(sd, rel=0.1)

@@ -48,7 +48,10 @@ def sample_posterior(
     """Sample the free parameters and any unknown noise level, whose prior is 1/sigma by default."""
     settings, objective = Options(**options), estimate.objective
     if objective is None:
-        raise InputError("This fit has no likelihood, so it has no posterior to sample.")
+        raise InputError(
+            "This fit has no single likelihood to sample. If it has several responses, fit one at "
+            "a time, and if it has aliased or undetermined coefficients, remove them."
+        )
     estimate.fitted()  # which checks that the data are unchanged
     noise = None if estimate.known_noise else _noise_name(estimate.layout)
     parameters, covariance = _parameters(estimate, objective.parameters, noise, prior or ())

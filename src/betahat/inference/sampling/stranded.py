@@ -85,8 +85,10 @@ def rescue(
         return ()
     for party in range(parties):
         scouts = recruiter.scouts(_SCOUTS, [] if party else leads)
-        driver.total_steps += sum(early)
-        survey.add(_Survey(scouts, warm_up.adapt(driver, scouts, early)))
+        # A random walk from far across wide bounds may need longer than the burn-in to arrive.
+        windows = early * (1 if driver.task.use_nuts else 3**party)
+        driver.total_steps += sum(windows)
+        survey.add(_Survey(scouts, warm_up.adapt(driver, scouts, windows)))
         if (witnesses := int(np.sum(~survey.lost()))) >= _WITNESSES:
             break
     moved, factors = _reseat(survey, count, witnesses >= _WITNESSES), survey.factors
