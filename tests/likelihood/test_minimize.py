@@ -158,3 +158,28 @@ def test_callback_and_step_limit():
 def test_bad_input(function, options, message):
     with pytest.raises(bh.InputError, match=message):
         bh.minimize(function, [1, 2], **options)
+
+
+def test_the_function_may_be_text():
+    solution = bh.minimize("(x - 2)^2 + (y - x*c)^2", {"x": 0, "y": 0}, fixed={"c": 3})
+    assert dict(solution.params) == pytest.approx({"x": 2, "y": 6, "c": 3})
+
+
+@pytest.mark.filterwarnings("ignore:.* bound")
+@pytest.mark.parametrize(
+    ("start", "bounds", "expected"),
+    [
+        ([1, 2], [(1, 2), (1, 3)], [1, 1]),
+        ([5, 5], [(2, None), (None, 9)], [2, 0]),
+        ([5, 5], ([2, 3], [6, 7]), [2, 3]),
+        ([5, 5, -5], [(1, 9), (None, None), (None, -2)], [1, 0, -2]),
+    ],
+)
+def test_bounds_may_be_a_pair_for_each_unknown(start, bounds, expected):
+    solution = bh.minimize(lambda v: v @ v, start, bounds=bounds)
+    assert np.asarray(solution.params) == pytest.approx(expected)
+
+
+def test_bounds_that_can_be_read_two_ways_are_refused():
+    with pytest.raises(bh.InputError, match="by name"):
+        bh.minimize(lambda v: v @ v, [1, 3], bounds=[(0, 2), (1.5, 5)])

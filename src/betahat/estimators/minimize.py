@@ -18,11 +18,12 @@ from betahat.inference.likelihood.runs import Run, settings
 from betahat.models.calls import Call, call_on_unknowns, real_values
 from betahat.models.compiled import DISAGREES
 from betahat.models.costs import Cost, compile_cost
+from betahat.models.pairs import as_lows_and_highs
 from betahat.results.solution import Solution
 
 
 def minimize(
-    function: Callable[..., Any],
+    function: Callable[..., Any] | str,
     start: Any = None,
     *,
     args: Any = (),
@@ -35,9 +36,11 @@ def minimize(
     """Find a local minimum of a function that returns one number.
 
     Args:
+        function: a Python function, or an expression as text.
         start: a dict, for `function(**start)`, or a sequence, for `function(vector)`.
         args: further arguments, which follow the vector or fill those that a dict does not name.
         bounds: {name: (low, high)}, with None for an open side. A vector's names are p0, p1, ...
+            A list with a (low, high) for each unknown serves too.
         fixed: {name: value} for unknowns that are to stay as they are.
         method: "trust-newton", "quasi-newton", or "newton" with no safeguards.
         callback: is given each `Step`, and stops the run by returning True.
@@ -46,7 +49,13 @@ def minimize(
         InputError: the function or an option cannot be used.
         ConvergenceError: no minimum was reached. Its `result` is the best point.
     """
-    call = call_on_unknowns(function, start, bounds, fixed, args)
+    bounds = as_lows_and_highs(bounds, start)
+    if isinstance(function, str):
+        from betahat.models.expression_total import expression_total
+
+        call = expression_total(function, None, start, bounds, fixed)[0]
+    else:
+        call = call_on_unknowns(function, start, bounds, fixed, args)
     parameters, chosen = call.parameters, settings(method, max_steps, callback)
     compiled = compile_cost(call, 1.0)
     obstacle = compiled if isinstance(compiled, str) else None

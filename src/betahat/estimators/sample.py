@@ -12,6 +12,7 @@ from betahat.inference.sampling.run import run
 from betahat.inference.sampling.task import new_task, no_density
 from betahat.models.calls import Call, call_on_unknowns
 from betahat.models.moves import Proposal
+from betahat.models.pairs import as_lows_and_highs
 from betahat.models.signature import signature_of
 from betahat.results.draws import Draws
 
@@ -73,10 +74,11 @@ def sample(
     )
     if hasattr(start, "keys") and all(isinstance(name, str) for name in start.keys()):  # noqa: SIM118
         start = dict(start)  # which a Series may stand for
+    bounds = as_lows_and_highs(bounds, start)
     if isinstance(log_density, str):
-        from betahat.models.expression_density import expression_density
+        from betahat.models.expression_total import expression_total
 
-        call, notes = expression_density(log_density, data, start, bounds, fixed, prior)
+        call, notes = expression_total(log_density, data, start, bounds, fixed, prior)
         model, start = log_density.strip(), None
     elif data is not None:
         raise InputError("data is for a density given as text. Pass a function its data by args.")

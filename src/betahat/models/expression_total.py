@@ -1,4 +1,4 @@
-"""A log density that is given as text: an expression of parameters, and perhaps of columns."""
+"""A log density or a cost as text: an expression of parameters, and perhaps of columns."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ class _Total:
         return np.sum(self.expression(self.columns | dict(zip(self.names, arguments, strict=True))))
 
 
-def expression_density(
-    text: str, data: Any, start: Any, bounds: Any, fixed: Any, prior: Any
+def expression_total(
+    text: str, data: Any, start: Any, bounds: Any, fixed: Any, prior: Any = None
 ) -> tuple[Call, tuple[Note, ...]]:
     """Return the call for an expression, and a note of any rows that are left out."""
     expression, options = parse_expression(text), (start, bounds, fixed, prior)
