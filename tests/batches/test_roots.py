@@ -60,6 +60,12 @@ def test_a_matrix_for_each_row():
     np.testing.assert_allclose(np.asarray(batch.params), exact, 1e-10)
 
 
+def test_a_vector_for_each_row():
+    squares = np.arange(1.0, 13).reshape(4, 3)
+    batch = bh.solve_many(lambda p, a: p**2 - a, [1, 1, 1], args=(squares,))
+    np.testing.assert_allclose(np.asarray(batch.params), np.sqrt(squares), strict=True)
+
+
 def test_text_with_bounds():
     batch = bh.solve_many("x^2 = a", {"x": -1}, args={"a": A}, bounds={"x": (None, 0)})
     np.testing.assert_allclose(batch.params["x"], -np.sqrt(A), 1e-15)

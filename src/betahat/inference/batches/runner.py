@@ -30,6 +30,8 @@ _SPELL, _PATIENCE = 0.05, 2.0
 _FIRST, _GROWTH = 256, 8
 #: An executor is given at least this many chunks where the rows allow, and at most so many at once.
 _SHARES = 64
+#: The most rows in a chunk.
+_MOST = 2**14
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,9 @@ class _Queue(ExitStack):
     def parts(self) -> Iterator[Index]:
         first = 0
         while first < self.total:
-            places = np.arange(first, min(first + min(self.size, 2**14), self.total))
+            # The last chunks are smaller, so that no thread is left to finish alone.
+            size = min(self.size, _MOST, max((self.total - first) // 3, 4 * _FIRST))
+            places = np.arange(first, min(first + size, self.total))
             part = self._rows.fitting(places if self._index is None else self._index[places])
             first += len(part)
             yield part

@@ -24,7 +24,7 @@ Index = NDArray[np.intp]
 Chunk = dict[Hashable, Any]
 
 #: A chunk holds about this many numbers at most, unless one row has more.
-CHUNK_CELLS = 2**18
+CHUNK_CELLS = 2**19
 
 
 def role(key: Hashable) -> Hashable:

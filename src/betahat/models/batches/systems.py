@@ -85,11 +85,12 @@ def _shapes(arrays: dict[Any, Any], start: Any) -> Iterator[tuple[int, ...]]:
     ]
     if not shapes or not all(map(math.prod, shapes)):
         raise InputError("Give args an array with a value for each row. For one system, use solve.")
-    found = []
+    lengths = {shape[0] for shape in shapes}
+    found = [tuple(lengths)] if len(lengths) == 1 else []
     try:
         found.append(np.broadcast_shapes(*shapes))
     except ValueError:
-        if len({shape[0] for shape in shapes}) > 1 and {len(shape) for shape in shapes} == {1}:
+        if {len(shape) for shape in shapes} == {1}:
             raise InputError(
                 f"The arrays in args differ in length: {listing(shape[0] for shape in shapes)}. "
                 "Let the function itself hold any array that all rows share."

@@ -60,7 +60,7 @@ def solve_rows(
             s.logged = 0
             if easy and _sprint(machine, step, s):
                 easy = False
-                measure(machine, s)
+                measure(machine, s)  # type: ignore[arg-type]
                 loop._move(s)
                 loop._linearise(machine, s)
             loop.advance(machine, s, 1 if easy else LOG_LENGTH)
