@@ -49,7 +49,7 @@ def test_constants_broadcast_and_starts_go_by_row():
     mean = exact - e * np.sin(exact)
     for start in (1.0, mean, {"anomaly": mean}):
         batch = bh.solve_many(kepler, start, args=(e, mean))
-        np.testing.assert_allclose(np.asarray(batch.params)[..., 0], [exact] * 4, 1e-13)
+        np.testing.assert_allclose(np.reshape(batch.params, (4, 5)), [exact] * 4, 1e-13)
 
 
 def test_a_matrix_for_each_row():
