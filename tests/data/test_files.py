@@ -3,8 +3,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from betahat.core.errors import InputError
 from betahat.data.table import as_table
@@ -71,6 +70,10 @@ SAME_AS_CLEAN = {
     "aligned decimal commas": ALIGNED.replace(".", ","),
     "aligned with quotes": ALIGNED.replace("A", '"first run"'),
     "spaces in labels": "run name,time,signal\nrun 1,0.5,1250.25\nrun 2,1.125,-0.004\nrun 3,2,12\n",
+    "thousands commas": CLEAN.replace("1250.25", '"1,250.25"'),
+    "thousands points": EUROPEAN.replace("1250", "1.250"),
+    "thousands spaces": EUROPEAN.replace("1250", "1\N{NO-BREAK SPACE}250"),
+    "full-width digits": CLEAN.replace(",12,", ",\uff11\uff12,"),
     "inches": CLEAN.replace("A", '5" disc'),
     "other spellings": CLEAN.replace("-0.004", "\N{MINUS SIGN}4e-3").replace(",12,", ",+1.2D+01,"),
 }
@@ -135,8 +138,8 @@ def test_rows_are_located_by_their_lines(read):
         ("time,signal\n5 s,1 V\n6 s,2 V\n", "line 2 of data.csv: '5 s' is not a number"),
         (CLEAN + "2024-01-31,1,D\n", "'2024-01-31' is a date"),
         (EUROPEAN + "31.01.2024;1;D\n", "'31.01.2024' is a date"),
-        (CLEAN + '3,"1,250.5",D\n', "'1,250.5' has a thousands separator"),
-        (EUROPEAN + "3;1.250,5;D\n", "'1.250,5' has a thousands separator"),
+        (CLEAN + '3,"1.250,5",D\n', "'1.250,5' has a thousands separator"),
+        (EUROPEAN + "3;1.250.500;D\n", "'1.250.500' has a thousands separator"),
         ("time\tsignal\n1\t1,250\n2\t900\n", "line 2 of data.csv: '1,250' is ambiguous"),
         ("time;signal\n0,5;1.250\n1,5;900\n", "line 2 of data.csv: '1.250' is ambiguous"),
         ("time;signal\n" + "0,5;1,5\n" * 60 + "1;1.250\n", "'1.250' is ambiguous"),

@@ -8,8 +8,7 @@ import sys
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from betahat.formulas.functions import FUNCTIONS
 from betahat.formulas.parser import parse_equation, parse_expression, parse_model

@@ -5,8 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from betahat.core.errors import InputError
 from betahat.formulas.parser import parse_equation, parse_expression, parse_model

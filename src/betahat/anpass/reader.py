@@ -60,7 +60,8 @@ def read_force_constants(path: str | PathLike[str]) -> tuple[Index, Array]:
     if not len(table) or count not in (None, len(table)):
         expected = "" if count is None else f", but its count is {count}"
         raise scanner.error(f"the file ends after {len(table)} force constants{expected}.")
-    valid = (table >= 0) & (table % 1 == 0) | (np.arange(DEGREE + 1) == DEGREE)
+    is_index = (table >= 0) & (table < 2**31) & (table % 1 == 0)
+    valid = is_index | (np.arange(DEGREE + 1) == DEGREE)
     scanner.require(block, valid.ravel(), "is not the index of a coordinate")
     return table[:, :DEGREE].astype(np.intp), table[:, DEGREE]
 
@@ -221,7 +222,14 @@ class _Sections:
         for name, keyword in (("displacements", "DATA POINTS"), ("exponents", "FUNCTION")):
             if name not in self._fields:
                 raise self._scanner.error(f"the input ends without a section {keyword}.")
-        return Input(**self._fields, end_line=self._scanner.line)
+        found = Input(**self._fields, end_line=self._scanner.line)
+        lists = (found.displacements.T, found.exponents, found.probe, (found.origin or [None])[0])
+        if any(each is not None and len(each) != self._coordinates for each in lists):
+            raise self._scanner.error(
+                f"there are now {self._coordinates} INDEPENDENT VARIABLES, but an earlier section "
+                "has another number of coordinates. Give that section again."
+            )
+        return found
 
 
 def _is_template(block: Block, count: int, m: int, width: int) -> bool:

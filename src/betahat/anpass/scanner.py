@@ -63,7 +63,7 @@ class Scanner:
             self.ahead()
             line = self.take()
             words += line.replace(",", " ").split()[: count - len(words)]
-            if not all(re.fullmatch(r"[+-]?[0-9]+", word) for word in words):
+            if not all(re.fullmatch(r"[+-]?[0-9]{1,9}", word) for word in words):
                 raise self.error(f"expected {what}, but found {excerpt(line)}.")
         return [int(word) for word in words]
 

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     repeated: dict[str, Any] = {"action": "append", "default": []}
     add("formula", help='such as "y ~ a*exp(-k*t) + c"; for several responses, join them by ";"')
-    add("data", type=Path, help="a CSV file, or other delimited text")
+    add("data", type=Path, help=options.DATA_HELP)
     options.add_parameter_options(parser)
     add("--fixed", metavar="NAME=VALUE", help="a number, or a formula in others", **repeated)
     add("--sigma", metavar="COLUMN", help="known standard deviations")

@@ -27,7 +27,7 @@ _TITLES = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("formula", help='as in R, such as "y ~ x * factor(g)"')
-    parser.add_argument("data", type=Path, help="a CSV file, or other delimited text")
+    parser.add_argument("data", type=Path, help=options.DATA_HELP)
     parser.add_argument("--weights", metavar="COLUMN", help="prior weights")
     parser.add_argument("--offset", metavar="COLUMN", help="a known part of the linear predictor")
     parser.add_argument(

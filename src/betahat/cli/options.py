@@ -9,6 +9,8 @@ from typing import Any
 
 from betahat.core.errors import InputError
 
+DATA_HELP = "delimited text, a workbook or a Parquet file; - for standard input"
+
 
 def add_parameter_options(parser: argparse.ArgumentParser, noun: str = "parameter") -> None:
     """Add --start, --bounds and --json."""

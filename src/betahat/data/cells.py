@@ -18,16 +18,27 @@ _DECIMAL = re.compile(rf"{_SIGN}\d*([.,])\d+([eE]{_SIGN}\d+)?")
 #: 1,250 and 1.250 may be a little over one, or a little over a thousand.
 _MAYBE_THOUSANDS = re.compile(rf"{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}")
 _GROUPED = re.compile(rf"{_SIGN}\d{{1,3}}([.,'\s]\d{{3}})+([.,]\d+)?")
+#: For each decimal mark, the numbers whose other marks can only separate thousands.
+_SURELY_GROUPED = {
+    mark: rf"^{_SIGN}[1-9]\d{{0,2}}(([{other}]\d{{3}})+[{mark}]\d+|(['\s]\d{{3}})+([{mark}]\d+)?)$"
+    for mark, other in (".,", ",.")
+}
 _MARK_NAMES = {".": "point", ",": "comma"}
 _OTHER_SPELLINGS = {"\N{MINUS SIGN}": "-", "D": "e", "d": "e"}  # D is Fortran's exponent
+_OTHER_SPELLINGS |= {chr(ord(c) + 0xFEE0): c for c in "0123456789.+-"}  # their full-width forms
 _CELLS_AS_EVIDENCE = 100
 
 
 def decimal_marks(cells: Iterable[str]) -> str:
     """Return those of "." and "," that some cell uses as a decimal mark beyond doubt."""
     certain = (cell for cell in map(str.strip, cells) if not _MAYBE_THOUSANDS.fullmatch(cell))
-    numbers = map(_DECIMAL.fullmatch, certain)
-    return "".join(sorted({number[1] for number in numbers if number}, reverse=True))
+    return "".join(sorted(set(map(_mark_of, certain)), reverse=True))
+
+
+def _mark_of(cell: str) -> str:
+    if number := _DECIMAL.fullmatch(cell):
+        return number[1]
+    return next((mark for mark, form in _SURELY_GROUPED.items() if re.match(form, cell)), "")
 
 
 def parse_numbers(column: pl.Series | Sequence[str], likely_marks: str = ".") -> Array:
@@ -61,7 +72,9 @@ def _parse_untidy(column: pl.Series, rows: pl.Series, mark: str) -> pl.Series:
     """Return the numbers in the rows that needed more care, or say why one of them has none."""
     cells = column.gather(rows).str.strip_chars(' \t\r\n\N{NO-BREAK SPACE}"')
     missing = cells.str.to_lowercase().is_in(MISSING)
-    numbers = _parse_plain(cells.str.replace_many(_OTHER_SPELLINGS), mark)
+    tidy = cells.str.replace_many(_OTHER_SPELLINGS)
+    ungrouped = tidy.str.replace_all(rf"[^-+\d{mark}]", "")
+    numbers = _parse_plain(ungrouped.zip_with(tidy.str.contains(_SURELY_GROUPED[mark]), tidy), mark)
     faulty = (numbers.is_null() & ~missing).arg_true()
     if len(faulty):
         raise ColumnError(_diagnose(cells[faulty[0]], mark), rows[faulty[0]])

@@ -61,7 +61,8 @@ class TextFile:
 
     def column(self, position: int) -> pl.Series:
         """Return the cells of one column."""
-        return self._all_rows.to_series(position).filter(self._kept)
+        cells = self._all_rows.to_series(position)
+        return cells if self._kept.all() else cells.filter(self._kept)
 
     def to_numbers(self, cells: pl.Series) -> Array:
         """Convert a column, taking the decimal mark from the rest of the file if need be."""
@@ -229,5 +230,7 @@ def _filled_rows(frame: pl.DataFrame) -> pl.Series:
     """Return which rows are not blank. One column settles most of them."""
     numbers = next((cells for cells in frame if cells.dtype.is_float()), None)
     filled = (frame[:, 0] >= "!").fill_null(False) if numbers is None else numbers.is_not_null()
+    if filled.all():
+        return filled
     doubtful = (~filled).arg_true()
     return filled.scatter(doubtful, reduce(or_, map(_is_filled, frame[doubtful])))

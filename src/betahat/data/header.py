@@ -117,6 +117,8 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header | None:
     sought = frozenset(map(folded, wanted))
     best: Header | None = None
     for i, row in enumerate(rows):
+        if best and best.names and len(row.cells) <= len(best.names) and row.has_number:
+            continue  # the usual row of data, which cannot hold as many names
         names = sought.intersection(map(folded, row.cells))
         if not names and (row.is_data or (best and best.names)):
             continue

@@ -49,6 +49,11 @@ class Table:
         self._classify = classify
         self._first_read: tuple[str, int] | None = None
 
+    def spelling(self, name: str) -> str:
+        """Return a name as the data spell it, or as it is if that is in doubt."""
+        alike = [other for other in self._positions if folded(other) == folded(name)]
+        return alike[0] if len(alike) == 1 else name
+
     def numbers(self, name: str) -> Array:
         """Return a column as contiguous float64, with NaN for missing cells.
 
@@ -116,11 +121,8 @@ class Table:
         return values
 
     def _position(self, name: str) -> int:
-        positions = self._positions.get(name)
+        positions = self._positions.get(name) or self._positions.get(self.spelling(name))
         if positions is None:
-            alike = [other for other in self._positions if folded(other) == folded(name)]
-            if len(alike) == 1:
-                return self._position(alike[0])
             known = listing(map(repr, self.names), limit=20) or "none"
             raise InputError(f"The data have no column {name!r}. Their columns are {known}.")
         if len(positions) > 1:

@@ -20,7 +20,7 @@ from betahat.data.sources import Content, Source, load
 #: In order of preference. One "°C" in a file of digits is too little to choose among more.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 HEAD_LINES, _HEAD_BYTES = 500, 1_000_000
-_LINES_TO_SNIFF = 30
+_SEPARATORS, _LINES_TO_SNIFF = ",;\t| ", 30
 _CACHED_BYTES = 2**17
 #: ASCII's unit separator, which comes just before the space.
 END_OF_WORD = "\x1f"
@@ -78,8 +78,10 @@ def sniff_separator(lines: Sequence[str], wanted: Sequence[str]) -> str:
     mentions = [len(names.intersection(_WORD.findall(line.casefold()))) for line in lines]
     table = lines[mentions.index(max(mentions)) :] if lines else []
     sample = "\n".join(line[:2000].strip(" ") for line in table[-_LINES_TO_SNIFF:])
+    if len(marks := [mark for mark in _SEPARATORS if mark in sample]) == 1 and marks != [" "]:
+        return marks[0]
     unpadded = re.sub(" ?([,;|\t]) ?", r"\1", re.sub(" +", " ", sample))
-    dialect = clevercsv.Sniffer().sniff(unpadded, delimiters=",;\t| ")
+    dialect = clevercsv.Sniffer().sniff(unpadded, delimiters=_SEPARATORS)
     separator = (dialect and dialect.delimiter) or ","
     return " " if separator == "," and table and _commas_are_decimal(table) else separator
 

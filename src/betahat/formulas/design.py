@@ -21,7 +21,13 @@ from betahat.core.values import Array
 from betahat.data.factors import LOGICAL, Factor
 from betahat.data.table import as_table
 from betahat.formulas.terms import Term, Terms, names_in, parse_terms
-from betahat.formulas.transforms import Value, learn_polynomials, missing, polynomials
+from betahat.formulas.transforms import (
+    HIGHEST_DEGREE,
+    Value,
+    learn_polynomials,
+    missing,
+    polynomials,
+)
 from betahat.formulas.variables import Scope, with_known_levels
 
 MAX_COLUMNS, MAX_CELLS = 5000, 2**30
@@ -40,8 +46,13 @@ class Frame:
     def __init__(self, terms: Terms, scope: Scope) -> None:
         self.terms, self.scope = terms, scope
         used = sorted({*terms.offsets, *(i for term in terms.terms for i in term)})
+        self.values: dict[int, Value] = {}
+        cells = 0
         with np.errstate(all="ignore"):
-            self.values = {i: terms.variables[i](scope) for i in used}
+            for i in used:
+                value = self.values[i] = terms.variables[i](scope)
+                if (cells := cells + getattr(value, "size", scope.count)) > MAX_CELLS:
+                    raise InputError(f"The model has more than {MAX_CELLS:,} cells, the limit.")
 
     def offset(self) -> Array | None:
         """Return the sum of the offsets, if there are any."""
@@ -136,6 +147,11 @@ def settle_levels(frame: Frame, formula: str, rows: Any) -> Coding:
                 raise InputError(
                     f"{label} is {kept[0]!r} in every row that can be used, so it has no "
                     "effect to estimate. Take it out of the formula."
+                )
+            if value.ordered and len(kept) > HIGHEST_DEGREE + 1:
+                raise InputError(
+                    f"{label} has {len(kept):,} ordered levels, but the limit is "
+                    f"{HIGHEST_DEGREE + 1}. Fit it as numbers, or as a factor with no order."
                 )
             frame.values[i] = value.with_levels(kept)
             levels[label] = kept, value.ordered

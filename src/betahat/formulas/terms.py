@@ -14,6 +14,8 @@ from betahat.formulas.tree import Call, Chain, Name, Node, Prefix, Side, childre
 from betahat.formulas.variables import Variable
 
 MAX_TERMS = 5000
+#: Crossing two long lists may give few distinct terms, and still take long.
+MAX_PAIRS = 250_000
 _UNSUPPORTED = {
     **dict.fromkeys(("bs", "ns", "rcs", "s", "te", "lo"), "Use poly(), or add columns of a basis."),
     "cbind": 'Join columns with "+".',
@@ -139,7 +141,8 @@ class _Expander:
             case "+":
                 return _distinct(left + right)
             case "-":
-                return [term for term in left if term not in right]
+                removed = set(right)
+                return [term for term in left if term not in removed]
             case ":":
                 return _interactions(left, right)
             case "*":
@@ -186,6 +189,11 @@ class _Expander:
 
 
 def _interactions(left: list[Term], right: list[Term]) -> list[Term]:
+    if len(left) * len(right) > MAX_PAIRS:
+        raise InputError(
+            f"The formula crosses {len(left):,} terms with {len(right):,}, but the limit is "
+            f"{MAX_PAIRS:,} pairs."
+        )
     return _distinct(tuple(sorted({*a, *b})) for a in left for b in right)
 
 

@@ -16,6 +16,7 @@ from betahat.data.factors import LOGICAL, Factor, label, of_labels, of_numbers, 
 Value = Any
 
 _LONGEST_SEQUENCE = 10_000
+HIGHEST_DEGREE = 100
 
 
 class UnsuitableError(Exception):
@@ -58,6 +59,8 @@ def _constants(*values: Value) -> list[Any]:
     items = [item for value in values for item in (value if isinstance(value, list) else [value])]
     if not all(isinstance(item, str | float) for item in items):
         raise UnsuitableError("numbers or text in quotation marks were expected, not a column.")
+    if not 0 < len(items) <= _LONGEST_SEQUENCE:
+        raise UnsuitableError(f"a list must have from 1 to {_LONGEST_SEQUENCE:,} values.")
     return items
 
 
@@ -168,6 +171,12 @@ def _as_numeric(x: Value) -> Value:
     return as_numbers(x)
 
 
+def _round(x: Value, digits: float) -> Value:
+    if not abs(digits) <= 300:
+        raise UnsuitableError("digits must be a number from -300 to 300.")
+    return np.round(as_numbers(x), int(digits))
+
+
 def _learn_scale(x: Value, center: Value = 1.0, scale: Value = 1.0) -> list[float]:
     if {_number(center), _number(scale)} - {0, 1}:
         raise UnsuitableError("center and scale are TRUE or FALSE. Write I((x - a)/b) for others.")
@@ -190,8 +199,10 @@ def learn_polynomials(x: Value, degree: Value = 1.0, raw: Value = 0.0) -> list[l
     Unless `raw`, the polynomials are orthonormal over x, by Stieltjes' procedure.
     """
     known = _known(x)
-    if not (isinstance(degree, float) and degree in range(1, 101)):
-        raise UnsuitableError("poly() takes one column, and a whole degree from 1 to 100.")
+    if not (isinstance(degree, float) and degree in range(1, HIGHEST_DEGREE + 1)):
+        raise UnsuitableError(
+            f"poly() takes one column, and a whole degree from 1 to {HIGHEST_DEGREE}."
+        )
     if _number(raw):
         return [[0.0, 0.0, 1.0]] * int(degree)
     if degree >= len(np.unique(known[:1000])) and degree >= len(np.unique(known)):
@@ -233,7 +244,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "is.na": lambda x: of_truths(missing(x if isinstance(x, Factor) else _vector(x)) * 1.0),
     "as.numeric": _as_numeric,
     "as.integer": lambda x: np.trunc(_as_numeric(x)),
-    "round": lambda x, digits=0.0: np.round(as_numbers(x), int(_number(digits))),
+    "round": lambda x, digits=0.0: _round(x, _number(digits)),
     "poly": learn_polynomials,
     "scale": _learn_scale,
 }

@@ -12,9 +12,10 @@ from betahat.compiler.tracer import lift
 from betahat.compiler.tracing import parameter_array
 from betahat.core.errors import InputError
 from betahat.core.values import Array, Layout
+from betahat.data.columns import DATES_ADVICE
 from betahat.models.parameters import Parameters
 from betahat.models.signature import by_position, signature_of, unnamed
-from betahat.models.snapshot import LARGE, lend, map_parts, spare
+from betahat.models.snapshot import LARGE, holds_dates, lend, map_parts, spare
 
 
 class Call:
@@ -76,7 +77,13 @@ class CurveCall(Call):
     def plain(self, vector: Array) -> Any:
         x, parameters = self.x, self.parameters
         arguments = vector.flat if parameters.simple else parameters.arguments(vector)
-        return self.function(x.copy() if type(x) is np.ndarray else spare(x), *arguments)
+        try:
+            return self.function(x.copy() if type(x) is np.ndarray else spare(x), *arguments)
+        except TypeError as error:
+            if not holds_dates(x):
+                raise
+            problem = f"x holds dates or times, and the function fails on them ({error})."
+            raise InputError(f"{problem} {DATES_ADVICE}") from error
 
     def at(self, arguments: Sequence[Any]) -> Any:
         return self.function(spare(self.x), *arguments)

@@ -24,7 +24,7 @@ from betahat.models.summands import formula_terms
 
 def column_named(table: Table, name: str) -> Array:
     """Return the column with this name, or the only one that has it in another letter case."""
-    return table.numbers(_spelling(table, name))
+    return table.numbers(name)
 
 
 def response_values(response: Expression, columns: dict[str, Array], labels: Labels) -> Array:
@@ -39,9 +39,7 @@ def response_values(response: Expression, columns: dict[str, Array], labels: Lab
     return y
 
 
-def _spelling(table: Table, name: str) -> str:
-    alike = [other for other in table.names if other.casefold() == name.casefold()]
-    return alike[0] if len(alike) == 1 else name
+_spelling = Table.spelling
 
 
 @dataclass(slots=True)
@@ -131,7 +129,7 @@ class FormulaCurve:
             raise InputError(f"The new values of {listing(needed)} differ in length.") from None
 
     def _groups(self, table: Table, column: str) -> Any:
-        factor, levels = table.factor(_spelling(table, column)), self.levels[column]
+        factor, levels = table.factor(column), self.levels[column]
         codes = factor.with_levels(levels).codes
         if (unknown := factor.codes[(codes < 0) & (factor.codes >= 0)]).size:
             raise InputError(

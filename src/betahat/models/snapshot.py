@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from datetime import date, time, timedelta
 from types import SimpleNamespace
 from typing import Any
 
@@ -62,11 +63,23 @@ def predictors(x: Any) -> Any:
         # Single precision would cost the model half its digits, and small integers overflow.
         numeric = x.ndim == 1 and x.dtype.kind in "fiu"
         return (x.astype(_DOUBLE) if numeric else x).copy(deep=len(x) <= LARGE)
-    return x.to_numpy().astype(_DOUBLE) if _is_polars_series(x) else x
+    if type(x).__module__.startswith("polars.series"):
+        if x.dtype.is_temporal():  # polars would do arithmetic on them, in units of its own
+            return x.to_numpy()
+        return x.to_numpy().astype(_DOUBLE) if x.dtype.is_numeric() else x
+    return x
 
 
-def _is_polars_series(x: Any) -> bool:
-    return type(x).__module__.startswith("polars.series") and x.dtype.is_numeric()
+def holds_dates(x: Any) -> bool:
+    """Whether any part of `predictors(x)` is dates or times."""
+    if isinstance(x, dict):
+        return any(map(holds_dates, x.values()))
+    if isinstance(x, tuple | list):
+        return any(map(holds_dates, x))
+    dtype = getattr(x, "dtype", None)
+    if isinstance(x, np.ndarray) and x.dtype.kind == "O":
+        return any(map(holds_dates, x.flat))
+    return getattr(dtype, "kind", "") in ("M", "m") or isinstance(x, date | time | timedelta)
 
 
 def spare(x: Any) -> Any:

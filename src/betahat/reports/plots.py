@@ -81,7 +81,7 @@ def _draw(main: Axes, below: Axes | None, series: list[Series], level: float, fi
         if below:
             _density(below, x, residuals, 100)
     for (response, group, points, line), colour in zip(series, colours, strict=False):
-        name = "data" if alone else f"{response * mixed} {group}".strip() if few else None
+        name = "data" if alone else _listed(f"{response * mixed} {group}".strip()) if few else None
         if count <= _DENSE:
             _markers(main, points, points.y, DATA if alone else colour, count, name)
             if below:
@@ -118,8 +118,14 @@ def _extras(ax: Axes, line: Line, colour: Any, level: float, *, alone: bool, cro
         if crowded:  # the points hide the shading
             ax.plot(line.x, np.transpose([low, high]), color=colour, linewidth=0.6, zorder=4)
     for (name, values), own in zip(line.parts.items(), cycle(_DISTINCT[2:] + _DISTINCT[:2])):
-        label = textwrap.shorten(name.replace("`", ""), 40, placeholder=" ...") if alone else None
+        short = textwrap.shorten(name.replace("`", ""), 40, placeholder=" ...")
+        label = _listed(short) if alone else None
         ax.plot(line.x, values, "--", color=own if alone else colour, linewidth=1, label=label)
+
+
+def _listed(name: str) -> str:
+    """Matplotlib leaves a label out of the legend if its first character is an underscore."""
+    return "\N{ZERO WIDTH SPACE}" * name.startswith("_") + name
 
 
 def _legend(ax: Axes, *, crowded: bool) -> None:
