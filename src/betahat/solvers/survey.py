@@ -103,13 +103,20 @@ def _look_along(m: Any, s: Descent, v: Findings, j: int) -> None:
     level = max(s.spread, 30 * math.sqrt(s.resolution))
     reach = level / s.norms[j]  # the move that should raise the cost by level^2
     if s.stop == Stop.CONVERGED:
-        if reach < 1e3 * abs(x) or _is_quadratic(m, s, v, j, reach, level):
+        effect = s.norms[j] * abs(x)
+        clear_effect = s.spread < 1e3 * effect and 30 * math.sqrt(s.resolution) < effect
+        if clear_effect or _is_quadratic(m, s, v, j, reach, level):
             return
         v.idle[j] = 1.0
     v.matters = False
     if size:
-        for share in _SHARES + _FACTORS:
+        for share in _SHARES:
             _look_both_ways(m, s, v, j, size * share)
+    if v.idle[j] and s.cost <= v.noticeable and not v.matters:
+        return  # the fit is exact, so far moves could only magnify a term that is rounding error
+    if size:
+        for factor in _FACTORS:
+            _look_both_ways(m, s, v, j, size * factor)
     for power in range(-15, 16 if not size else -15):
         _look_both_ways(m, s, v, j, 10.0**power)
     for power in range(-3, 4 if s.norms[j] > 1e-300 else -3):
