@@ -17,7 +17,7 @@ from betahat.estimators.formula_fit import _bound, _looked_up, _named, _read
 from betahat.models.batches.curves import RowModel, function_model, parts_of, with_parts
 from betahat.models.batches.options import RowOptions, entries
 from betahat.models.batches.rows import Groups
-from betahat.models.formula import FormulaCurve, _spelling
+from betahat.models.formula import FormulaCurve
 from betahat.models.observations import Labels
 from betahat.models.parameters import starts_for
 
@@ -53,7 +53,7 @@ def from_table(
         )
     else:
         table = as_table(x if data is None else data, _read(model).names + _named(scatter) + keys)
-    keys = tuple(_spelling(table, key) for key in keys)
+    keys = tuple(map(table.spelling, keys))
     groups = Groups({key: table.factor(key) for key in keys})
     if callable(model):
         form = _of_function(model, x, y, table, groups, start, bounds, fixed)
