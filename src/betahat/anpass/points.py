@@ -32,14 +32,14 @@ def checked_points(
     exponents: ArrayLike,
     weights: ArrayLike | None,
 ) -> Points:
-    x = _numbers(displacements, "displacements")
+    x = checked_numbers(displacements, "displacements")
     x = x[:, None] if x.ndim == 1 else x
     if x.ndim != 2 or x.size == 0:
         raise InputError(f"The displacements have shape {x.shape}; give a row for each point.")
     if energies is None:
         raise InputError("There are no energies: this is a template, still to be filled in.")
-    y = _numbers(energies, "energies", len(x))
-    w = np.ones(len(x)) if weights is None else _numbers(weights, "weights", len(x))
+    y = checked_numbers(energies, "energies", len(x))
+    w = np.ones(len(x)) if weights is None else checked_numbers(weights, "weights", len(x))
     if w.min() < 0:
         raise InputError(f"The weight of point {w.argmin() + 1} is negative: {w.min():g}.")
     if not w.any():
@@ -68,7 +68,8 @@ def term_names(terms: Monomials) -> list[str]:
     return [f"F({','.join(str(index) for index in row if index) or 0})" for row in rows]
 
 
-def _numbers(values: ArrayLike, name: str, count: int | None = None) -> Array:
+def checked_numbers(values: ArrayLike, name: str, count: int | None = None) -> Array:
+    """Return real numbers as an array of floats, which must be `count` long if that is given."""
     try:
         array = np.asarray(values).astype(float, order="C", casting="same_kind")
     except (TypeError, ValueError):

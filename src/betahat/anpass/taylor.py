@@ -9,7 +9,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from betahat.anpass.points import DEGREE, checked_terms
+from betahat.anpass.points import DEGREE, checked_numbers, checked_terms
 from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.linalg.monomials import Monomials
@@ -45,7 +45,7 @@ def grid(exponents: ArrayLike, step: ArrayLike = STEP) -> Array:
     number, or one for each coordinate.
     """
     table = checked_terms(exponents, len(np.atleast_2d(exponents))).exponents
-    steps = np.asarray(step, dtype=float)
+    steps = checked_numbers(step, "steps")
     if steps.shape not in ((), (len(table),)) or not (np.isfinite(steps) & (steps > 0)).all():
         raise InputError(f"The step must be one positive number or {len(table)}, not {step!r}.")
     points = table.T.astype(np.min_scalar_type(-2 * table.max() - 1))

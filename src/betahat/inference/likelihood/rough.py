@@ -13,7 +13,7 @@ from betahat.inference.likelihood.runs import Run
 SURE_SIMPLEX, MAX_SIMPLEX = 6, 20
 #: A parameter this large may be the logarithm of a quantity that swamps the other terms.
 _FAR_OUT = 16
-_LAST_DIGITS = 1e-15 * np.array([[2], [7], [0], [-3], [-8]])
+_LAST_DIGITS = 1 + 1e-15 * np.array([[2], [7], [0], [-3], [-8]])
 
 
 def polished(run: Run, start: Array, sizes: Array) -> tuple[Array, float]:
@@ -54,7 +54,10 @@ def jitter(run: Run) -> float:
     s, hessian = run.state, run.room[0]
     if max(map(abs, s.x.tolist())) < _FAR_OUT or not hessian.size:
         return 0.0
-    points = np.clip(s.x + s.x * _LAST_DIGITS, s.lower, s.upper)
+    points = np.minimum(np.maximum(s.x * _LAST_DIGITS, s.lower), s.upper)
+    # Two evaluations clear an ordinary fit.
+    if all(abs(cost - s.cost) < 1e-4 * s.unit for cost in run.cost.values(points[:2]).tolist()):
+        return 1e-16 * abs(s.cost)
     with np.errstate(all="ignore"):
         steps = points - s.x
         costs = run.cost.values(points) - (steps @ hessian * steps).sum(axis=1) / 2
