@@ -94,8 +94,16 @@ def test_a_funnel_is_reported_by_name(seed):
 
     start, bounds = {"effects": np.zeros(8), "mu": 0, "tau": 1}, {"tau": (0, None)}
     draws = untrusted("funnel", centred, start, bounds=bounds, seed=seed)
-    assert draws.divergences > 0
-    assert "tau" in draws.notes[codes(draws).index("divergences")].names
+    assert any("tau" in note.names and "funnel" in note.message for note in draws.notes)
+
+
+def test_a_funnel_is_reported_though_nothing_diverges():
+    def neal(v, x):
+        return -(v**2) / 18 - np.sum(x**2) * np.exp(-v) / 2 - 9 * v / 2
+
+    for seed in range(4):
+        with pytest.warns(bh.FitWarning):
+            assert not bh.sample(neal, {"v": 0, "x": np.ones(9)}, seed=seed).converged
 
 
 def test_divergences_in_a_tail_are_cured_by_shorter_steps():

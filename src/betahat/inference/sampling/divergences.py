@@ -14,9 +14,13 @@ import numpy as np
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.inference.sampling.chains import Chains
+from betahat.solvers.sampling import mixing
 
 #: Outside a funnel, this share of the trajectories may diverge without biasing the draws.
 _HARMLESS = 2e-4
+#: Effective draws of the log density for each draw. NUTS usually gives about 0.35.
+_SLUGGISH = 0.06
+_NON_CENTRED = "It narrows to a funnel: write a hierarchical model in its non-centred form."
 
 
 def _shifts(chains: Chains, counts: Array) -> Array:
@@ -49,7 +53,7 @@ def notes(chains: Chains) -> list[Note]:
     names = tuple(labels[shifts >= 0.7 * shifts.max()].tolist())
     message = f"{counts.sum():,.0f} of {counts.size * chains.thin:,} trajectories diverged"
     if in_a_funnel(chains):
-        advice = "It narrows to a funnel: write a hierarchical model in its non-centred form."
+        advice = _NON_CENTRED
     elif too_many(chains):
         advice = "Give bounds where it ends, or use parameters on which its shape is simpler."
     else:
@@ -59,3 +63,27 @@ def notes(chains: Chains) -> list[Note]:
         f"so the draws may be biased. {advice}"
     )
     return [Note("divergences", names, message, True)]
+
+
+def silent_funnel(chains: Chains) -> list[Note]:
+    """Return a note on a funnel whose neck no chain entered, so that nothing diverged.
+
+    The log density then changes slowly from draw to draw (Betancourt, arXiv:1604.00695). So it does
+    in heavy tails, but there it has a ceiling, and is skewed to the left.
+    """
+    if chains.divergences is None:
+        return []
+    rows = chains.record[: chains.size + 1, :, : chains.length]
+    effective = mixing.measure(chains.record[chains.size :], 1, chains.length)[1][0]
+    if not effective < _SLUGGISH * rows[-1].size:
+        return []
+    levels = (rows[-1] - rows[-1].mean()) / rows[-1].std()
+    if not np.mean(levels**3) > -1:
+        return []
+    pulls = np.nan_to_num([abs(np.mean(row * levels)) / row.std() for row in rows[:-1]])
+    names = tuple(np.array(chains.parameters.free.labels)[pulls >= 0.7 * pulls.max()].tolist())
+    message = (
+        f"The height of the density varies so much with {listing(names, 4)} that the chains may "
+        f"have missed a part of it, and the draws may be biased. {_NON_CENTRED}"
+    )
+    return [Note("funnel", names, message, True)]

@@ -22,7 +22,10 @@ _LONG_ENOUGH = 100
 
 def judge(chains: Chains) -> list[Note]:
     """Return what is wrong with the chains. They have converged if no note is serious."""
-    return [*_mixing(chains), *divergences.notes(chains), *_remarks(chains)]
+    notes = [*_mixing(chains), *divergences.notes(chains)]
+    if chains.length >= _LONG_ENOUGH and not any(note.serious for note in notes):
+        notes += divergences.silent_funnel(chains)
+    return [*notes, *_remarks(chains)]
 
 
 def _mixing(chains: Chains) -> list[Note]:
