@@ -23,6 +23,8 @@ def workbook(path, **sheets):
             sheet = book.add_worksheet(name)
             for i, row in enumerate(rows):
                 sheet.write_row(i, 0, row)
+                if "=1/0" in row:
+                    sheet.write_formula(i, 0, row[0], None, "#DIV/0!")
             if name == "hidden":
                 sheet.hide()
     return path
@@ -68,6 +70,7 @@ def test_like_sheets_are_chosen_by_name(tmp_path):
     [
         ([3, "oops"], "row 7 of sheet 'one' of a.xlsx: 'oops' is not a number"),
         ([datetime.date(2024, 1, 31), 1], "'2024-01-31' is a date"),
+        (["=1/0", 1], "row 7 of sheet 'one' of a.xlsx: '#DIV/0!' is not a number"),
         (["Total", 1], "Row 7 of sheet 'one' of a.xlsx has the label 'Total'"),
     ],
 )

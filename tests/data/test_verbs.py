@@ -42,6 +42,14 @@ def test_commands(tmp_path, monkeypatch, capsys, command, kind):
     assert slope == pytest.approx(X @ Y / (X @ X))
 
 
+def test_groups_from_standard_input(monkeypatch, capsys):
+    text = FRAME.assign(**{"Run Name": ["p", "q"] * 3}).to_csv()
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    assert main(["fit", "`out put` ~ a*`time (s)`", "-", "--by", "run name", "--json"]) == 0
+    slopes = [X[i::2] @ Y[i::2] / (X[i::2] @ X[i::2]) for i in (0, 1)]
+    assert json.loads(capsys.readouterr().out)["params"]["a"] == pytest.approx(slopes)
+
+
 @pytest.mark.parametrize(
     "x",
     [

@@ -6,7 +6,13 @@ import csv
 import io
 from collections.abc import Sequence
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
@@ -35,10 +41,7 @@ def read_sheet(source: Source, wanted: Sequence[str]) -> Sheet:
         name = _asked_for(book, source) if source.sheet else _choose(book, source, wanted)
         content = _as_csv(book, name)
     except CalamineError as error:
-        raise InputError(
-            f"{source.name} cannot be read as a spreadsheet ({error}). If it is a zip archive, "
-            "unpack it; if it has a password, save it without one."
-        ) from None
+        raise InputError(f"{source.name} cannot be read as a spreadsheet: {error}.") from None
     return Sheet(Source(f"sheet {name!r} of {source.name}", content), wanted)
 
 
@@ -78,7 +81,7 @@ def _choose(book: CalamineWorkbook, source: Source, wanted: Sequence[str]) -> st
 def _as_csv(book: CalamineWorkbook, name: str, count: int | None = None) -> bytes:
     """Write a line for each row, with all the digits of its numbers."""
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-    rows = sheet.to_python(skip_empty_area=False, nrows=count)
+    rows = sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True)
     lines = io.StringIO()
     csv.writer(lines, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
     return lines.getvalue().encode()
@@ -87,4 +90,6 @@ def _as_csv(book: CalamineWorkbook, name: str, count: int | None = None) -> byte
 def _as_text(cell: object) -> str:
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
+    if isinstance(cell, CellError):
+        return cell.value
     return " ".join(str(cell).splitlines())
