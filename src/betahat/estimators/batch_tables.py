@@ -13,7 +13,7 @@ from betahat.core.errors import InputError
 from betahat.core.notes import Note
 from betahat.core.values import Array
 from betahat.data.table import Table, as_table
-from betahat.estimators.formula_fit import _bound, _looked_up, _named, _read
+from betahat.estimators.formula_fit import bind_system, looked_up, named_options, read_system
 from betahat.models.batches.curves import RowModel, function_model, parts_of, with_parts
 from betahat.models.batches.options import RowOptions, entries
 from betahat.models.batches.rows import Groups
@@ -44,23 +44,27 @@ def from_table(
         )
     scatter, role = (weights, "weights") if sigma is None else (sigma, "sigma")
     if callable(model):
-        if data is None or not (_named(x) and isinstance(y, str)):
+        if data is None or not (named_options(x) and isinstance(y, str)):
             raise InputError('With by, a function takes columns: fit_many(f, "x", "y", data=...).')
-        table = as_table(data, _named(x, y, scatter) + keys)
+        table = as_table(data, named_options(x, y, scatter) + keys)
     elif not isinstance(model, str) or y is not None or (x is None) == (data is None):
         raise InputError(
             "Give a function, or one formula and a table: fit_many(formula, data, by=...)."
         )
     else:
-        table = as_table(x if data is None else data, _read(model).names + _named(scatter) + keys)
+        table = as_table(
+            x if data is None else data, read_system(model).names + named_options(scatter) + keys
+        )
     keys = tuple(map(table.spelling, keys))
     groups = Groups({key: table.factor(key) for key in keys})
     if callable(model):
         form = _of_function(model, x, y, table, groups, start, bounds, fixed)
     else:
-        form = _of_formula(model, _named(scatter) + keys, table, groups, start, bounds, fixed)
+        form = _of_formula(
+            model, named_options(scatter) + keys, table, groups, start, bounds, fixed
+        )
     if scatter is not None:
-        groups.add_column("scatter", _looked_up(table, scatter), role)
+        groups.add_column("scatter", looked_up(table, scatter), role)
         form = replace(form, scatter=role)
     if not (lost := groups.unlabelled).any():
         return form, groups, ()
@@ -72,11 +76,11 @@ def from_table(
 def _of_function(
     function: Any, x: Any, y: str, table: Table, groups: Groups, *options: Any
 ) -> RowModel:
-    columns = _looked_up(table, x)
-    names = dict(zip(parts_of(columns), _named(x), strict=True))
+    columns = looked_up(table, x)
+    names = dict(zip(parts_of(columns), named_options(x), strict=True))
     for key, column in parts_of(columns).items():
         groups.add_column(key, column, names[key])
-    groups.add_column("y", _looked_up(table, y), y)
+    groups.add_column("y", looked_up(table, y), y)
     form = function_model(function, with_parts(columns, dict.fromkeys(names)), groups, *options)
     return replace(form, names=names, labels=Labels(y), text=y + form.text[1:])
 
@@ -90,7 +94,7 @@ def _of_formula(
     bounds: Any,
     fixed: Any,
 ) -> RowModel:
-    system, start = _read(text), entries(start, groups)
+    system, start = read_system(text), entries(start, groups)
     if system.grouped:
         raise InputError(
             f"{next(iter(system.grouped))} is for fit. In a batch, every parameter differs by "
@@ -99,7 +103,7 @@ def _of_formula(
     declared = [
         name for option in (start, bounds, fixed) if isinstance(option, Mapping) for name in option
     ]
-    columns, layout = _bound(system, table.names, tuple(declared), others)
+    columns, layout = bind_system(system, table.names, tuple(declared), others)
     values = {name: table.numbers(column) for name, column in columns.items()}
     used = {name: columns[name] for name in system.right if name in columns}
     for name, column in used.items():

@@ -12,7 +12,7 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.values import Array
-from betahat.estimators.fit import _FunctionFit
+from betahat.estimators.fit import FunctionFit
 from betahat.inference.estimate import Estimate
 from betahat.inference.minimum import DEFAULTS, Settings
 from betahat.models.signature import signature_of
@@ -74,7 +74,7 @@ def curve_fit(
     if kwargs.get("loss", "linear") != "linear":
         f = _robust(f, y, sigma, kwargs["loss"], kwargs.get("f_scale", 1.0))
         y, sigma, jac = np.zeros_like(y), None, None
-    problem = _FunctionFit(f, x, y, start, sigma, None, limits, None, None)
+    problem = FunctionFit(f, x, y, start, sigma, None, limits, None, None)
     estimate = problem.solve(jac, settings)._estimate
     found = estimate.params.copy(), _covariance(estimate, absolute_sigma)
     return (*found, _details(estimate), "The fit converged.", 1) if full_output else found

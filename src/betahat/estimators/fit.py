@@ -91,7 +91,7 @@ def fit(
             x, y, sigma, weights, sigma_x, names = named_columns(
                 data, x, y, sigma, weights, sigma_x
             )
-        problem = _FunctionFit(model, x, y, start, sigma, weights, bounds, fixed, names)
+        problem = FunctionFit(model, x, y, start, sigma, weights, bounds, fixed, names)
     how = settings(method, max_steps, callback, lambda0, nu, search)
     if loss is None and sigma_x is None and not problem.responses:
         return problem.solve(jacobian, how, alone=True)
@@ -149,7 +149,7 @@ class CurveFit(Problem):
 
     def observations(self, shape: tuple[int, ...]) -> Observations:
         data, free = self.data, self.call.parameters.start
-        if shape != data.shape and shape and not _same_but_for_layout(shape, data.shape):
+        if shape != data.shape and shape and not same_but_for_layout(shape, data.shape):
             raise self._mismatch(f"the model returns {_values(shape)}")
         if data.nobs < len(free):
             left_out = f" {data.notes[0]}" if data.notes else ""
@@ -175,13 +175,13 @@ def _values(shape: tuple[int, ...]) -> str:
     return f"{shape[0]:,} values" if len(shape) == 1 else f"shape {shape}"
 
 
-def _same_but_for_layout(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
+def same_but_for_layout(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
     """Say whether two shapes differ only in axes of length 1, or in that one is flattened."""
     a, b = (tuple(length for length in shape if length != 1) for shape in (a, b))
     return a == b or (math.prod(a) == math.prod(b) and min(len(a), len(b)) == 1)
 
 
-class _FunctionFit(CurveFit):
+class FunctionFit(CurveFit):
     def __init__(
         self,
         function: Callable[..., Any],

@@ -12,7 +12,7 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
 from betahat.estimators.batch_fit import fitted_batch
-from betahat.estimators.fit import _same_but_for_layout
+from betahat.estimators.fit import same_but_for_layout
 from betahat.estimators.reweighted import loss_named
 from betahat.inference.batches.fitting import POISSON, Method
 from betahat.inference.batches.runner import Runner
@@ -115,7 +115,7 @@ def _from_arrays(
         except Exception as error:
             faults.append(error)
             continue
-        if shape and not _same_but_for_layout(shape, points):
+        if shape and not same_but_for_layout(shape, points):
             faults.append(
                 InputError(
                     f"The shapes do not match: Y has {y.shape}, but the model returns "

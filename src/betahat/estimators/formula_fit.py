@@ -43,11 +43,13 @@ class FormulaFit(CurveFit):
         fixed: Mapping[str, Any] | None,
         sigma_x: Any,
     ) -> None:
-        system = self._system = _read(text if isinstance(text, str) else tuple(text))
-        options = () if sigma is weights is sigma_x is None else _named(sigma, weights, sigma_x)
+        system = self._system = read_system(text if isinstance(text, str) else tuple(text))
+        options = (
+            () if sigma is weights is sigma_x is None else named_options(sigma, weights, sigma_x)
+        )
         table = as_table(data, system.names + options)
         declared = [name for o in (start, bounds, fixed) if isinstance(o, Mapping) for name in o]
-        self._columns, layout = _bound(system, table.names, tuple(declared), options)
+        self._columns, layout = bind_system(system, table.names, tuple(declared), options)
         factors = {c: table.factor(self._columns[c]) for _, c in system.grouped.values()}
         columns = {
             n: floats(table.numbers(c), c) for n, c in self._columns.items() if n in system.numeric
@@ -56,7 +58,7 @@ class FormulaFit(CurveFit):
         used = {name: self._columns[name] for name in x}
         self.predictors = [(used[name], values) for name, values in x.items()]
         if sigma_x is not None:
-            self.sigma_x = _looked_up(table, sigma_x)
+            self.sigma_x = looked_up(table, sigma_x)
         self._observe(table, columns, sigma, weights, factors)
         grouped, levels = {}, {}
         for name, (parameter, key) in system.grouped.items():
@@ -82,7 +84,7 @@ class FormulaFit(CurveFit):
         if factors:
             needed = needed + [(c, np.where(f.codes < 0, np.nan, 0)) for c, f in factors.items()]
         if scatter is not None:
-            sigma, weights = _looked_up(table, sigma), _looked_up(table, weights)
+            sigma, weights = looked_up(table, sigma), looked_up(table, weights)
         if len(formulas) == 1:
             y = response_values(formulas[0].response, columns, self.labels)
             self.data = observe(y, sigma, weights, needed, self.labels)
@@ -133,7 +135,7 @@ class _System:
 
 
 @lru_cache(maxsize=256)
-def _read(texts: str | tuple[str, ...]) -> _System:
+def read_system(texts: str | tuple[str, ...]) -> _System:
     formulas = tuple(map(parse_model, [texts] if isinstance(texts, str) else texts))
     if len({formula.response.text for formula in formulas}) != (len(formulas) or 1):
         raise InputError("Give one formula for each response.")
@@ -158,7 +160,7 @@ def _read(texts: str | tuple[str, ...]) -> _System:
 
 
 @lru_cache(maxsize=256)
-def _bound(
+def bind_system(
     system: _System, available: tuple[str, ...], declared: tuple[str, ...], options: tuple[str, ...]
 ) -> tuple[dict[str, str], Layout]:
     """Return the column for each name that is one, and the layout of the parameters."""
@@ -204,7 +206,7 @@ def _check_ties(columns: dict[str, str], fixed: Mapping[str, Any]) -> None:
                 )
 
 
-def _named(*options: Any) -> tuple[str, ...]:
+def named_options(*options: Any) -> tuple[str, ...]:
     """Return the names of columns among some options, each of which may hold several."""
     parts = (
         o.values() if isinstance(o, Mapping) else o if type(o) in (list, tuple) else [o]
@@ -213,11 +215,12 @@ def _named(*options: Any) -> tuple[str, ...]:
     return tuple(name for part in parts for name in part if isinstance(name, str))
 
 
-def _looked_up(table: Table, option: Any) -> Any:
+def looked_up(table: Table, option: Any) -> Any:
+    """Return an option with each name of a column replaced by that column."""
     if isinstance(option, Mapping):
-        return {key: _looked_up(table, value) for key, value in option.items()}
-    if type(option) in (list, tuple) and _named(option):
-        return tuple(_looked_up(table, part) for part in option)
+        return {key: looked_up(table, value) for key, value in option.items()}
+    if type(option) in (list, tuple) and named_options(option):
+        return tuple(looked_up(table, part) for part in option)
     return column_named(table, option) if isinstance(option, str) else option
 
 
@@ -226,8 +229,8 @@ def named_columns(data: Any, x: Any, y: Any, *options: Any) -> tuple[Any, ...]:
 
     The names of x and y come last, for the labels of a plot.
     """
-    table = as_table(data, _named(x, y, *options))
-    if type(y) in (list, tuple) and _named(y):
+    table = as_table(data, named_options(x, y, *options))
+    if type(y) in (list, tuple) and named_options(y):
         y = dict(zip(y, y, strict=True))
-    names = _named(x) if not isinstance(x, Mapping) else (), y if isinstance(y, str) else ""
-    return *(_looked_up(table, option) for option in (x, y, *options)), names
+    names = named_options(x) if not isinstance(x, Mapping) else (), y if isinstance(y, str) else ""
+    return *(looked_up(table, option) for option in (x, y, *options)), names

@@ -70,7 +70,7 @@ def solve(
         call, labels = call_on_equations(f, start, bounds, fixed, args)
     if len(call.parameters.start) > MAX_UNKNOWNS:
         raise InputError(f"There are more than {MAX_UNKNOWNS:,} unknowns, which is the limit.")
-    problem = _Problem(call, labels, settings, callback, bracket)
+    problem = RootProblem(call, labels, settings, callback, bracket)
     if jacobian is None:
         return problem.solve()
     if callable(jacobian):
@@ -81,7 +81,7 @@ def solve(
     return problem.conclude(problem.run(PythonSystem(call, None)), ())
 
 
-class _Problem:
+class RootProblem:
     def __init__(
         self, call: Call, labels: Sequence[str], settings: Options, callback: Any, bracket: Any
     ) -> None:

@@ -17,7 +17,7 @@ from betahat.core.errors import ConvergenceError, InputError
 from betahat.core.notes import Note, warn
 from betahat.core.values import Array, Values
 from betahat.estimators.nonlinear import python_note
-from betahat.estimators.solve import MAX_UNKNOWNS, _Problem
+from betahat.estimators.solve import MAX_UNKNOWNS, RootProblem
 from betahat.inference.batches.outcome import STATUSES, Outcome, status_note
 from betahat.inference.batches.runner import Runner
 from betahat.inference.roots import Options, options
@@ -135,7 +135,9 @@ class _Source:
         """Solve one row as `solve` does, whatever its function may raise."""
         call = self.system.call(row)
         try:
-            return _Problem(call, self.system.labels, self.settings, None, None).solve(), Status.OK
+            return RootProblem(
+                call, self.system.labels, self.settings, None, None
+            ).solve(), Status.OK
         except ConvergenceError as error:
             return error.result, Status.NO_ROOT_FOUND
         except Exception as error:

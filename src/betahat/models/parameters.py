@@ -96,7 +96,7 @@ class Parameters:
 
     def _settle(self, starts: dict[str, Any], bounds: Any, fixed: Mapping[str, Any]) -> None:
         check_names("fixed", fixed, starts)
-        levels, limits = getattr(self.layout, "levels", {}), _named_bounds(bounds, list(starts))
+        levels, limits = getattr(self.layout, "levels", {}), named_bounds(bounds, list(starts))
         if texts := tuple((name, text) for name, text in fixed.items() if isinstance(text, str)):
             from betahat.models.ties import read_ties  # which loads the grammar
 
@@ -269,7 +269,7 @@ def check_names(option: str, given: Iterable[str], known: Iterable[str]) -> None
         )
 
 
-def _named_bounds(bounds: Any, names: list[str]) -> dict[str, tuple[Any, Any]]:
+def named_bounds(bounds: Any, names: list[str]) -> dict[str, tuple[Any, Any]]:
     """Read {name: (low, high)}, or SciPy's (lows, highs). None is an open side."""
     if bounds is None:
         return {}

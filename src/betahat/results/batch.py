@@ -17,7 +17,7 @@ from betahat.core.records import Report
 from betahat.core.values import Array, Values
 from betahat.inference.batches.outcome import STATUSES, Outcome, RowValues
 from betahat.models.batches.rows import role
-from betahat.results.fit import _can_pickle
+from betahat.results.fit import can_pickle
 from betahat.results.reported import Reported
 
 if TYPE_CHECKING:
@@ -186,7 +186,7 @@ class Batch(Reported):
         """Drop the data if they are a file's, or if the function cannot be pickled."""
         outcome = self._outcome
         mapped = any(isinstance(array, np.memmap) for array in outcome.rows.arrays.values())
-        if mapped or not _can_pickle(outcome.source):
+        if mapped or not can_pickle(outcome.source):
             rows = copy(outcome.rows)
             rows.arrays = {key: array for key, array in rows.arrays.items() if role(key) == "fixed"}
             outcome = replace(outcome, rows=rows, source=None)

@@ -284,10 +284,11 @@ class Fit(Reported):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Work out all that is still pending, as machine code cannot be pickled."""
-        return type(self), (self._estimate.settled(_can_pickle),)
+        return type(self), (self._estimate.settled(can_pickle),)
 
 
-def _can_pickle(value: Any) -> bool:
+def can_pickle(value: Any) -> bool:
+    """Say whether a value can be pickled, as a lambda cannot."""
     try:
         pickle.dumps(value)
     except (pickle.PicklingError, AttributeError, TypeError, ValueError):

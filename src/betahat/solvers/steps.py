@@ -27,7 +27,7 @@ from betahat.solvers.trust_region import (
 )
 
 #: A step as long as the residual may change a parameter by this many times its size.
-_REACH = 3.0
+REACH = 3.0
 
 
 @kernel
@@ -59,7 +59,7 @@ def _shape_region(s: Descent) -> None:
     for j in range(s.size):
         s.peak_norms[j] = max(s.norms[j], s.peak_norms[j])
         size = max(abs(s.x[j]), abs(s.start[j]))
-        least = residual / (_REACH * size) if size else 0.0
+        least = residual / (REACH * size) if size else 0.0
         s.metric[j] = 1.0 if s.held[j] else min(max(s.peak_norms[j], least) / s.norms[j], 1e50)
     if not s.radius:
         s.radius = residual

@@ -34,12 +34,13 @@ class Stream(NamedTuple):
 
 
 @kernel
-def _prepare(m: Stream, slot: int, point: Array) -> None:
+def set_point(m: Stream, slot: int, point: Array) -> None:
+    """Do the work that all rows share."""
     call(m.prepare, (m.inputs, point, m.scratch[slot]))
 
 
 @kernel
-def _fill(m: Stream, slot: int, point: Array, first: int) -> int:
+def fill(m: Stream, slot: int, point: Array, first: int) -> int:
     """Put the weighted [J r] for the next rows in a block, and return how many rows there are."""
     block, stride = m.blocks[slot], len(m.roots)
     count = min(stride, m.total - first)
@@ -52,11 +53,11 @@ def _fill(m: Stream, slot: int, point: Array, first: int) -> int:
 def _sweep(m: Stream, s: Descent, point: Array, total: Array, squared: bool) -> float:
     """Set `total` to the Gram matrix or to the factor R at a point, and return the cost there."""
     clear(total)
-    _prepare(m, 0, point)
+    set_point(m, 0, point)
     s.evaluations += 1
     cost = 0.0
     for first in range(0, m.total, len(m.roots)):
-        count = _fill(m, 0, point, first)
+        count = fill(m, 0, point, first)
         residuals = m.blocks[0, s.size, :count]
         cost += dot(residuals, residuals)
         if not cost < math.inf:
@@ -69,12 +70,12 @@ def _sweep(m: Stream, s: Descent, point: Array, total: Array, squared: bool) -> 
 def _cross(m: Stream, s: Descent, point: Array) -> None:
     """Set `work` to J^T r, with J at `point` and r at the trial point."""
     clear(s.work)
-    _prepare(m, 0, point)
-    _prepare(m, 1, s.trial)
+    set_point(m, 0, point)
+    set_point(m, 1, s.trial)
     s.evaluations += 1
     for first in range(0, m.total, len(m.roots)):
-        _fill(m, 0, point, first)
-        residuals = m.blocks[1, s.size, : _fill(m, 1, s.trial, first)]
+        fill(m, 0, point, first)
+        residuals = m.blocks[1, s.size, : fill(m, 1, s.trial, first)]
         for j in range(s.size):
             s.work[j] += dot(residuals, m.blocks[0, j])
 
@@ -139,9 +140,9 @@ def appraise(m: Stream, s: Descent, key: Array) -> None:
     """Judge the residuals at the current point. `key` orders the rows, or is empty."""
     totals, s.outliers = m.blocks[1, 0], 0
     clear(totals)
-    _prepare(m, 0, s.x)
+    set_point(m, 0, s.x)
     for first in range(0, m.total, appraisal.stride(m.total, len(m.roots))):
-        count = _fill(m, 0, s.x, first)
+        count = fill(m, 0, s.x, first)
         residuals = m.blocks[0, s.size, :count]
         appraisal.appraise_block(s, residuals, key[first : first + count], totals, m.roots)
     appraisal.conclude(s, totals, m.total, len(key) > 0)
@@ -168,7 +169,7 @@ def advance(
 ) -> int:
     """Begin or continue the run held in `memory`, and return its `stop`."""
     s = Descent(memory)
-    scratch, blocks = np.empty((2, cells)), _aligned(2, s.size + 1, stride)
+    scratch, blocks = np.empty((2, cells)), aligned(2, s.size + 1, stride)
     roots = np.empty(stride)
     m = Stream(prepare, rows, inputs, count, y, scatter, weighting, scratch, blocks, roots)
     if not s.max_steps:
@@ -196,7 +197,7 @@ def evaluate(
 
 
 @allocating_kernel
-def _aligned(slots: int, columns: int, stride: int) -> Array:
+def aligned(slots: int, columns: int, stride: int) -> Array:
     """Return blocks that begin on a cache line, so that no vector straddles two."""
     size = slots * columns * stride
     cells = np.empty(size + 8)

@@ -12,7 +12,7 @@ from typing import Any
 from betahat.core.values import Array
 from betahat.solvers.descent import Descent, Stop
 from betahat.solvers.jit import implements, two_way
-from betahat.solvers.streaming import Stream, _fill, _prepare
+from betahat.solvers.streaming import Stream, fill, set_point
 from betahat.solvers.triangular import add_multiple, clear, copy, dot
 from betahat.solvers.workspace import Vector, Workspace
 
@@ -44,10 +44,10 @@ def cost_at(model: Any, point: Array) -> float:
 
 @implements(cost_at, Stream)
 def _cost_at(m: Stream, point: Array) -> float:
-    _prepare(m, 0, point)
+    set_point(m, 0, point)
     cost = 0.0
     for first in range(0, m.total, len(m.roots)):
-        residuals = m.blocks[0, len(point), : _fill(m, 0, point, first)]
+        residuals = m.blocks[0, len(point), : fill(m, 0, point, first)]
         cost += dot(residuals, residuals)
     return cost
 

@@ -15,7 +15,7 @@ from betahat.solvers.jit import kernel
 from betahat.solvers.triangular import add_multiple, add_row, clear, dot, hold, length, minimiser
 
 #: With exact derivatives, a parameter is final when its step is this share of its size or error.
-_FINAL_STEP = 3e-11
+FINAL_STEP = 3e-11
 #: Distances in standard errors: one too small to matter, and one that a last step can cover.
 NEGLIGIBLE, _WITHIN_A_STEP = 2e-5, 1e-2
 
@@ -71,7 +71,7 @@ def _phase(s: Descent, noise: float) -> int:
     if distance <= NEGLIGIBLE:
         final = True
         for j in range(s.size):
-            allowed = _FINAL_STEP * max(abs(s.x[j]), s.spread * s.errors[j])
+            allowed = FINAL_STEP * max(abs(s.x[j]), s.spread * s.errors[j])
             final = final and (s.held[j] != 0 or abs(s.newton[j]) <= allowed * s.norms[j])
         if final or s.crease_count:
             return Phase.THERE.value

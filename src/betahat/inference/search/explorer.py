@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,8 @@ from betahat.solvers import least_squares
 from betahat.solvers.descent import Descent
 from betahat.solvers.search import hunt
 from betahat.solvers.search.hunt import MINIMA, SHORTLIST, Finds, Plan
-from betahat.solvers.search.separable import Separation
+from betahat.solvers.search.separable import Separation, tabulate_stream
+from betahat.solvers.search.symmetries import make_canonical
 
 #: The pool is drawn in this many lots, each of this many points.
 _LOTS, _LOT = 4, 256
@@ -157,6 +160,16 @@ class Explorer:
         idle = Plan(_NO_ROWS, _NO_ROWS, rows[0], 0, 0, 0)
         self._run(idle, Finds(_NO_ROWS, _NO_ROWS, rows[0]), rows, max_steps)
         return rows
+
+    def canonical(self, point: Array, given: Array) -> Array:
+        """Return the point that gives the same curve and is most like the starts."""
+        model, work, point = self._part, separation(self._part, self.linear), point.copy()
+        tables: Any = PythonTables(self._values, model.observations, self.linear)
+        if isinstance(model, CompiledModel):
+            tables = SimpleNamespace(tabulate=partial(tabulate_stream, model.stream()))
+        make_canonical(tables, work, self.plan(1), point, given, np.empty((2, len(point))))
+        self.evaluations += work.inner.evaluations
+        return point
 
     def _run(self, plan: Plan, finds: Finds, rows: Array, max_steps: int) -> None:
         model, work = self._part, separation(self._part, self.linear)

@@ -12,7 +12,7 @@ from betahat.core.values import Array
 from betahat.inference import scatter
 from betahat.inference.minimum import DEFAULTS, Run, Settings
 from betahat.inference.search.explorer import Explorer
-from betahat.inference.search.refinement import canonical, place_step
+from betahat.inference.search.steps import place_step
 from betahat.models.exploration import hushed
 from betahat.models.residuals import Model
 from betahat.solvers.descent import Stop
@@ -114,7 +114,7 @@ class _Search:
                 if not len(minima):
                     continue
                 self._minima = minima = explorer.on_all_rows(minima)
-                point = canonical(explorer, minima[0, 1:], self._given)
+                point = explorer.canonical(minima[0, 1:], self._given)
             run = self._finished(point)
             spent, seeds = spent + explorer.evaluations + run.state.evaluations, [run.state.x]
             if best is None or run.state.cost < best.state.cost * (1 - 1e-6) or not best.answered:
@@ -146,7 +146,7 @@ class _Search:
         for cost, *point in self._minima if run.sound and not run.steps else ():
             if 1e-3 * variance + 100 * s.resolution < cost - s.cost < _AS_GOOD * variance:
                 with hushed():
-                    start = canonical(self.explorer, np.array(point), s.x)
+                    start = self.explorer.canonical(np.array(point), s.x)
                 other = Run(self._model, DEFAULTS, start)
                 apart = abs(other.state.x - s.x) > 4 * math.sqrt(variance) * s.errors
                 if other.sound and apart.any() and other.state.cost > s.cost + 1e-3 * variance:

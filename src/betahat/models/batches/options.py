@@ -11,7 +11,7 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.values import Array, Layout
 from betahat.models.batches.rows import Chunk, Rows, length
-from betahat.models.parameters import Parameters, _named_bounds
+from betahat.models.parameters import Parameters, named_bounds
 
 
 def entries(start: Any, rows: Rows) -> Any:
@@ -60,7 +60,7 @@ class RowOptions:
         return parameters
 
     def _bounds(self, bounds: Any, layout: Layout) -> dict[str, tuple[Any, Any]]:
-        limits = _named_bounds(bounds, list(layout.names))
+        limits = named_bounds(bounds, list(layout.names))
         for name, (low, high) in limits.items():
             if self._rows.varies(low):
                 low = np.nanmin(self._keep("low", name, low), axis=0)

@@ -25,7 +25,7 @@ from betahat.solvers.batch.records import (
 from betahat.solvers.batch.sprint import descend
 from betahat.solvers.descent import Descent, Stop
 from betahat.solvers.jit import inline, kernel, two_way
-from betahat.solvers.streaming import Stream, _aligned, appraise
+from betahat.solvers.streaming import Stream, aligned, appraise
 from betahat.solvers.survey import MAX_RESTARTS, Findings, survey
 from betahat.solvers.triangular import clear, copy, dot
 from betahat.solvers.verdict import rank_tolerance
@@ -59,7 +59,7 @@ class Sheet(NamedTuple):
 
 def new_room(cells: int, size: int, stride: int) -> Room:
     """Return the working space of a `Stream`."""
-    return np.empty((2, cells)), _aligned(2, size + 1, stride), np.empty(stride)
+    return np.empty((2, cells)), aligned(2, size + 1, stride), np.empty(stride)
 
 
 @two_way

@@ -15,11 +15,11 @@ from betahat.solvers import least_squares
 from betahat.solvers.batch.records import base_weight
 from betahat.solvers.descent import EPSILON, LOG_LENGTH, Descent
 from betahat.solvers.jit import call, inline, two_way, vector_kernel
-from betahat.solvers.steps import _REACH
+from betahat.solvers.steps import REACH
 from betahat.solvers.streaming import Stream
 from betahat.solvers.triangular import clear
 from betahat.solvers.trust_region import ACCEPTABLE, resized
-from betahat.solvers.verdict import _FINAL_STEP, NEGLIGIBLE
+from betahat.solvers.verdict import FINAL_STEP, NEGLIGIBLE
 from betahat.solvers.weighting import signal
 
 #: A run that has taken this many steps is no easy one.
@@ -103,7 +103,7 @@ def _place(s: Descent, cost: float) -> float:
     s.radius = s.radius or residual
     for j in range(s.size):
         s.peak_norms[j] = max(s.peak_norms[j], s.work[j])
-        reach, move, unit = _REACH * max(abs(s.x[j]), abs(s.start[j])), s.newton[j], s.peak_norms[j]
+        reach, move, unit = REACH * max(abs(s.x[j]), abs(s.start[j])), s.newton[j], s.peak_norms[j]
         if 0 < reach * unit < residual:
             unit = residual / reach
         extent += (move * unit) ** 2
@@ -126,7 +126,7 @@ def _is_last(s: Descent, cost: float, fall: float) -> bool:
     rate = math.sqrt(fall) / s.last_offset if s.last_offset < math.inf else 1.0
     spread, last = math.sqrt(cost / max(s.nobs - s.size, 1)), True
     for j in range(s.size):
-        last &= 2 * rate * abs(s.newton[j]) <= _FINAL_STEP * max(abs(s.x[j]), spread / s.work[j])
+        last &= 2 * rate * abs(s.newton[j]) <= FINAL_STEP * max(abs(s.x[j]), spread / s.work[j])
     return last
 
 

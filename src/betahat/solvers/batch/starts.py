@@ -9,12 +9,12 @@ from betahat.core.values import Array
 from betahat.solvers import least_squares
 from betahat.solvers.batch.fits import Sheet, stream_of
 from betahat.solvers.batch.records import EVALUATIONS, NOBS, POINT, STATUS, Status
-from betahat.solvers.batch.symmetries import make_canonical
 from betahat.solvers.descent import Descent
 from betahat.solvers.jit import kernel, two_way
 from betahat.solvers.search import hunt
 from betahat.solvers.search.hunt import Finds, Plan
 from betahat.solvers.search.separable import Separation
+from betahat.solvers.search.symmetries import make_canonical
 from betahat.solvers.streaming import Stream
 from betahat.solvers.triangular import clear, copy, dot
 from betahat.solvers.weighting import signal

@@ -34,11 +34,17 @@ def tabulate(model: Model, s: Descent, wanted: Array) -> None:
 
 @implements(tabulate, streaming.Stream)
 def _tabulate(m: streaming.Stream, s: Descent, wanted: Array) -> None:
+    tabulate_stream(m, s, wanted)
+
+
+@kernel
+def tabulate_stream(m: streaming.Stream, s: Descent, wanted: Array) -> None:
+    """`tabulate` for machine code."""
     clear(s.factor)
-    streaming._prepare(m, 0, s.x)
+    streaming.set_point(m, 0, s.x)
     s.cost, s.evaluations = 0.0, s.evaluations + 1
     for first in range(0, m.total, len(m.roots)):
-        count, block = streaming._fill(m, 0, s.x, first), m.blocks[0]
+        count, block = streaming.fill(m, 0, s.x, first), m.blocks[0]
         for j in range(s.size):
             if not (wanted[j] and dot(block[j, :count], block[j]) >= 0):
                 clear(block[j])

@@ -1,22 +1,25 @@
-"""Of the points that give the same curve, choose as `refinement.canonical` does, in a kernel."""
+"""Of the points that give the same curve, choose the one that the user would expect.
+
+Parameters have the signs of their starts, or are positive. A phase is within half a turn of its
+start, or of 0. Terms that can be exchanged are matched to their starts, or are in rising order.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from betahat.core.values import Array
 from betahat.solvers.jit import two_way
 from betahat.solvers.search.hunt import Plan
 from betahat.solvers.search.separable import Separation, project
-from betahat.solvers.streaming import Stream
 from betahat.solvers.triangular import copy, dot
 
 
 class _Choice(NamedTuple):
     """The `point` that is held, with its cost, and room for an `other` to try."""
 
-    m: Stream
+    m: Any
     work: Separation
     cost: float
     point: Array
@@ -25,7 +28,7 @@ class _Choice(NamedTuple):
 
 @two_way
 def make_canonical(
-    m: Stream, work: Separation, plan: Plan, point: Array, given: Array, room: Array
+    m: Any, work: Separation, plan: Plan, point: Array, given: Array, room: Array
 ) -> None:
     """Give a point the signs, phases and order of terms of its start. `room` has two rows."""
     c, phases = _Choice(m, work, project(m, work, point), point, room[0]), room[1]
