@@ -19,7 +19,11 @@ FORMULA = "y ~ a*exp(-k*x) + c"
 
 def fits(rows, folder):
     f, x, y, p0 = problem("decay", rows)
-    start, frame, sigma = dict(zip("akc", p0, strict=True)), pd.DataFrame({"x": x, "y": y}), 0.1 + 0 * x
+    start, frame, sigma = (
+        dict(zip("akc", p0, strict=True)),
+        pd.DataFrame({"x": x, "y": y}),
+        0.1 + 0 * x,
+    )
     path, mixed = folder / f"{rows}.csv", np.random.default_rng(0).permutation(rows)
     frame.round(5).to_csv(path, index=False)
     u, v = x[mixed], y[mixed]
@@ -78,7 +82,9 @@ def processes(folder):
         "betahat fit": ["-m", "betahat", "fit", FORMULA, str(folder / "64.csv")],
     }
     jobs = {
-        name: lambda words=words: subprocess.run([sys.executable, *words], check=True, capture_output=True)
+        name: lambda words=words: subprocess.run(
+            [sys.executable, *words], check=True, capture_output=True
+        )
         for name, words in commands.items()
     }
     for name, time in best_times(jobs).items():

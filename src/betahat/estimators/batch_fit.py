@@ -13,7 +13,6 @@ from betahat.compiler.tape import UntraceableError
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, warn
 from betahat.core.values import Array
-from betahat.estimators.nonlinear import python_note
 from betahat.estimators.row_fits import fit_one_by_one, full_estimate
 from betahat.inference.batches.fitting import POISSON, Method
 from betahat.inference.batches.machine import Machine
@@ -23,7 +22,7 @@ from betahat.inference.batches.ranges import flag_outside
 from betahat.inference.batches.runner import Runner
 from betahat.inference.batches.search import first_starts, search_where_needed
 from betahat.models.batches.rows import Chunk, Rows, checksums, row_of
-from betahat.models.compiled import compile_call
+from betahat.models.compiled import compile_call, python_note
 from betahat.results.batch import Batch
 from betahat.results.fit import Fit
 from betahat.solvers.batch.records import Records, new_records

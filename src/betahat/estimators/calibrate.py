@@ -20,7 +20,7 @@ from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.records import Step
 from betahat.core.values import Layout
-from betahat.estimators.nonlinear import qualified
+from betahat.estimators.qualified import qualified
 from betahat.inference.calibration import Calibration
 from betahat.inference.calibration_notes import remarks
 from betahat.inference.estimate import Description, Estimate, Settled

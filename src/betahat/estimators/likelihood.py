@@ -11,7 +11,6 @@ import numpy as np
 from betahat.core.errors import ConvergenceError, InputError
 from betahat.core.notes import Note, listing, warn
 from betahat.core.values import Array
-from betahat.estimators.nonlinear import python_note
 from betahat.inference.estimate import Curve, Description
 from betahat.inference.likelihood.estimate import LikelihoodEstimate
 from betahat.inference.likelihood.information import uncertainty
@@ -20,7 +19,7 @@ from betahat.inference.likelihood.objective import Likelihood
 from betahat.inference.likelihood.optimum import Optimum
 from betahat.inference.likelihood.runs import Settings
 from betahat.models.calls import real_values
-from betahat.models.compiled import DISAGREES
+from betahat.models.compiled import DISAGREES, python_note
 from betahat.models.costs import Cost, compile_cost
 from betahat.models.likelihood import LogLikelihood
 from betahat.models.observations import Labels, Mask, Observations

@@ -12,11 +12,10 @@ from betahat.core.errors import ConvergenceError, InputError
 from betahat.core.notes import Note, warn
 from betahat.core.records import Step
 from betahat.core.values import Values
-from betahat.estimators.nonlinear import python_note
 from betahat.inference.likelihood.optimum import Optimum
 from betahat.inference.likelihood.runs import Run, settings
 from betahat.models.calls import Call, call_on_unknowns, real_values
-from betahat.models.compiled import DISAGREES
+from betahat.models.compiled import DISAGREES, python_note
 from betahat.models.costs import Cost, compile_cost
 from betahat.models.pairs import as_lows_and_highs
 from betahat.results.solution import Solution

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from betahat.core.errors import ConvergenceError, InputError
-from betahat.core.notes import Note, warn
+from betahat.core.errors import InputError
+from betahat.core.notes import Note
 from betahat.core.values import Array
+from betahat.estimators.qualified import qualified
 from betahat.inference import diagnosis, scatter
 from betahat.inference.estimate import Curve, Description, Estimate
 from betahat.inference.minimum import Run, Settings
 from betahat.inference.squares import SumOfSquares
 from betahat.models.calls import Call, real_values
-from betahat.models.compiled import DISAGREES, compile_call
+from betahat.models.compiled import DISAGREES, compile_call, python_note
 from betahat.models.observations import Labels, Observations
 from betahat.models.residuals import CompiledModel, Model, PythonModel, UserJacobianModel
-from betahat.models.slopes import full_covariance
 from betahat.models.snapshot import LARGE, Seal
 from betahat.results.fit import Fit
 from betahat.solvers.descent import Stop
@@ -166,36 +165,3 @@ class _Outcome:
         if self._seal:
             self._seal.check()
         return self._run.model.values(self._run.state.x) if self._values is None else self._values
-
-
-def qualified(estimate: Estimate, run: Run, failure: Note | None) -> Fit:
-    """Finish a fit that failed, or has fixed, bounded or undetermined parameters."""
-    parameters, size = run.model.parameters, run.state.size
-    if failure:
-        free, estimate.converged = np.full((size, size), math.nan), False
-        estimate.notes = (failure, *estimate.notes)
-    elif run.survey:
-        (free, estimate.rank, _), notes = diagnosis.uncertainty(run)
-        estimate.notes = notes + estimate.notes
-    else:
-        free = estimate.unit_covariance()
-    if estimate.observations.nobs <= estimate.rank and estimate.observations.y.size:
-        estimate.notes += (_no_freedom(estimate),)
-    matrix = full_covariance(parameters, run.state.x, free)
-    estimate.unit_errors, estimate.unit_covariance = np.sqrt(matrix.diagonal()), matrix.copy
-    if failure and run.state.stop != Stop.CALLBACK:
-        raise ConvergenceError(failure.message, Fit(estimate))
-    if not run.settings.discreet:
-        warn(estimate.notes)
-    return Fit(estimate)
-
-
-def _no_freedom(estimate: Estimate) -> Note:
-    message = "There are as many parameters as rows, so nothing is left to judge the fit by."
-    return Note("no_degrees_of_freedom", (), message, not estimate.observations.absolute)
-
-
-def python_note(obstacle: str) -> Note:
-    """Return the note for a function that could not be compiled."""
-    message = f"The model ran in Python, with finite differences, because it uses {obstacle}."
-    return Note("python_model", (), message)

@@ -13,13 +13,14 @@ from betahat.core.errors import InputError
 from betahat.core.notes import Note
 from betahat.core.values import Array
 from betahat.estimators.fit import CurveFit
-from betahat.estimators.nonlinear import Problem, python_note
+from betahat.estimators.nonlinear import Problem
 from betahat.estimators.reweighted import reweighted
 from betahat.estimators.variants import sealed, searching_last, varied
 from betahat.inference.adjusted import AdjustedEstimate, adjusted
 from betahat.inference.estimate import Description, Estimate
 from betahat.inference.minimum import Run, Settings
 from betahat.models.calls import VectorCall, real_values
+from betahat.models.compiled import python_note
 from betahat.models.distances import Distances
 from betahat.models.observations import Observations
 from betahat.models.residuals import PythonModel, UserJacobianModel

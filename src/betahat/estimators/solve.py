@@ -13,10 +13,9 @@ from betahat.core.errors import ConvergenceError, InputError
 from betahat.core.notes import Note, listing, warn
 from betahat.core.records import Iterate
 from betahat.core.values import Values
-from betahat.estimators.nonlinear import python_note
 from betahat.inference.roots import Options, RootRun, options
 from betahat.models.calls import Call, call_on_unknowns, real_values
-from betahat.models.compiled import DISAGREES, compile_call
+from betahat.models.compiled import DISAGREES, compile_call, python_note
 from betahat.models.systems import CompiledSystem, PythonSystem, System
 from betahat.results.solution import Solution
 from betahat.solvers.roots.state import Outcome, Roots, Rule

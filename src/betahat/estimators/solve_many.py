@@ -16,7 +16,6 @@ from betahat.compiler.tape import UntraceableError
 from betahat.core.errors import ConvergenceError, InputError
 from betahat.core.notes import Note, warn
 from betahat.core.values import Array, Values
-from betahat.estimators.nonlinear import python_note
 from betahat.estimators.solve import MAX_UNKNOWNS, RootProblem
 from betahat.inference.batches.outcome import STATUSES, Outcome, status_note
 from betahat.inference.batches.runner import Runner
@@ -25,7 +24,7 @@ from betahat.models.batches.code import ChunkCode
 from betahat.models.batches.options import bounds_of, starts_of
 from betahat.models.batches.rows import Chunk, length, row_of
 from betahat.models.batches.systems import RowSystem, read_system
-from betahat.models.compiled import compile_call
+from betahat.models.compiled import compile_call, python_note
 from betahat.results.batch import Batch
 from betahat.results.solution import Solution
 from betahat.solvers.batch import roots

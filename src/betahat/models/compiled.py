@@ -10,6 +10,7 @@ from betahat.compiler.emitter import PADDING
 from betahat.compiler.rounding import bounded_routine_for
 from betahat.compiler.routine import routine_for
 from betahat.compiler.tracing import Routines, Trace, trace
+from betahat.core.notes import Note
 from betahat.core.values import Array
 from betahat.models.calls import Call, real_values
 from betahat.models.snapshot import LARGE
@@ -111,3 +112,9 @@ def compile_call(call: Call, routines: Routines = routine_for) -> Compiled | str
     return (
         compiled if call.identity in traced.routine.trusted or compiled.agrees(start) else DISAGREES
     )
+
+
+def python_note(obstacle: str) -> Note:
+    """Return the note for a function that could not be compiled."""
+    message = f"The model ran in Python, with finite differences, because it uses {obstacle}."
+    return Note("python_model", (), message)
