@@ -45,7 +45,8 @@ def run(arguments: argparse.Namespace, shared: dict[str, Any]) -> None:
 
 def _check(arguments: argparse.Namespace) -> None:
     outputs.check("--out", arguments.out, (".csv",))
-    if arguments.out and arguments.out.exists() and arguments.out.samefile(arguments.data):
+    out, data = arguments.out, arguments.data
+    if out and out.exists() and data.exists() and out.samefile(data):
         raise InputError(f"--out {arguments.out} would overwrite the data.")
     refused = [name.replace("_", "-") for name in _FOR_ONE_FIT if getattr(arguments, name)]
     refused += ["method"] * (arguments.method != "lm")

@@ -177,15 +177,14 @@ class TextFile:
         commas = self._marks == ","
         if not plain or (commas and text.holds(content, ".")):  # polars would take both marks
             return None
-        with_gaps = self._separator != " " and text.holds(content, "NA")
-        gaps = dict.fromkeys(map(str, plain), "NA") if with_gaps else None
+        gaps = None if self._separator == " " else dict.fromkeys(map(str, plain), "NA")
         schema = schema | {str(i): pl.Float64 for i in plain}
         try:
             frame = split(schema=schema, decimal_comma=commas, null_values=gaps)
         except pl.exceptions.PolarsError:
             return None
         # A row of NA is not a blank row.
-        return None if gaps and not _filled_rows(frame).all() else frame
+        return frame if _filled_rows(frame).all() or not text.holds(content, "NA") else None
 
     def _check_cells(self) -> None:
         """Refuse rows whose cells cannot be matched to the names with certainty."""

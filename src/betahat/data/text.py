@@ -46,9 +46,9 @@ def as_utf8(source: Source) -> Source:
         raise InputError(f"{source.name} is compressed. Unpack it first.")
     is_ascii = np.frombuffer(raw, np.uint8).max(initial=0) < 128
     text = raw if is_ascii else _to_utf8(bytes(raw))
-    if text is None or holds(text, "\0"):
+    if text is None or b"\0" in text[:_HEAD_BYTES]:
         raise InputError(f"{source.name} is not text in a known encoding. Save it as UTF-8 CSV.")
-    if re.search(rb"\r[^\n]", text[:_HEAD_BYTES]):
+    if b"\r" in (head := text[:_HEAD_BYTES]) and re.search(rb"\r[^\n]", head):
         text = bytes(text).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return source.holding(text)
 
@@ -109,7 +109,7 @@ def _is_comment(line: str) -> bool:
 def blank_comments(text: Content, *, labels_possible: bool) -> Content:
     """Empty the comment lines after the first line, so that the others keep their numbers."""
     comment = rf"\n({_HASH}{_NOT_A_LABEL if labels_possible else ''}|{_FENCE}).*"
-    marked = any(text.find(mark, max(text.find(b"\n"), 0)) >= 0 for mark in (b"#", b"`"))
+    marked = text.find(b"#", max(text.find(b"\n"), 0)) >= 0 or b"`" in text[-_HEAD_BYTES:]
     return re.sub(comment.encode(), b"\n", text) if marked else text
 
 

@@ -39,9 +39,6 @@ def response_values(response: Expression, columns: dict[str, Array], labels: Lab
     return y
 
 
-_spelling = Table.spelling
-
-
 @dataclass(slots=True)
 class FormulaCurve:
     """An expression for each response, as a function of the predictors and the parameters.
