@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     output, data = arguments.output, arguments.data
     outputs.check("--plot", arguments.plot)
     outputs.check("--output", output, (".csv",))
-    if output and data and output.exists() and output.samefile(data):
+    if output and data and output.exists() and data.exists() and output.samefile(data):
         raise InputError(f"--output {output} would overwrite the data.")
     from betahat.estimators.sample import sample
 
