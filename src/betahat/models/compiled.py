@@ -42,7 +42,7 @@ class Compiled:
 
     def stride(self, count: int, *, whole: bool = False) -> int:
         """Return how many of `count` rows to compute at a time."""
-        padded = -(-count // PADDING) * PADDING
+        padded = (count + PADDING - 1) & -PADDING
         return BLOCK if padded > BLOCK and self.routine.streams and not whole else padded
 
     def values(self, vector: Array) -> Array:

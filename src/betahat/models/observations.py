@@ -20,6 +20,7 @@ from betahat.solvers.weighting import Weighting, weigh_all
 
 NOTHING = np.empty(0)
 _NONE, _GAPS, _SIGMA, _WEIGHTS, _COVARIANCE = map(int, Weighting)
+_ABSOLUTE = (_SIGMA, _COVARIANCE)
 
 Mask = NDArray[np.bool_]
 
@@ -61,7 +62,7 @@ class Observations:
     @property
     def absolute(self) -> bool:
         """Whether the noise level is known, and so is not to be estimated."""
-        return self.weighting in (_SIGMA, _COVARIANCE)
+        return self.weighting in _ABSOLUTE
 
     @property
     def used(self) -> Mask:

@@ -49,6 +49,8 @@ def _alias(data: Array) -> Array:
 def predictors(x: Any) -> Any:
     """Return a private x for the model: float64 if it is plain numbers, else of its own kind."""
     if type(x) is np.ndarray:
+        if x.dtype is _DOUBLE and x.size <= LARGE:
+            return x.copy()
         return floats(x, "x") if x.dtype.kind in "fiu" else x.copy()
     if isinstance(x, dict):
         return map_parts(predictors, x)

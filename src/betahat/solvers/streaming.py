@@ -10,7 +10,7 @@ import numpy as np
 from betahat.core.values import Array
 from betahat.solvers import appraisal, least_squares
 from betahat.solvers.descent import Descent, Stop
-from betahat.solvers.jit import allocating_kernel, call, implements, kernel
+from betahat.solvers.jit import allocating_kernel, call, implements, inline, kernel
 from betahat.solvers.triangular import cholesky, clear, copy, dot
 from betahat.solvers.weighting import absorb, signal, weigh
 
@@ -34,6 +34,7 @@ class Stream(NamedTuple):
 
 
 @kernel
+@inline
 def set_point(m: Stream, slot: int, point: Array) -> None:
     """Do the work that all rows share."""
     call(m.prepare, (m.inputs, point, m.scratch[slot]))

@@ -9,10 +9,11 @@ from __future__ import annotations
 import math
 
 from betahat.core.values import Array
-from betahat.solvers.jit import kernel, vector_kernel
+from betahat.solvers.jit import inline, kernel, vector_kernel
 
 
 @vector_kernel
+@inline
 def dot(a: Array, b: Array) -> float:
     """Return the sum of a[i] b[i] over the length of `a`."""
     total = 0.0
@@ -22,6 +23,7 @@ def dot(a: Array, b: Array) -> float:
 
 
 @vector_kernel
+@inline
 def add_multiple(target: Array, factor: float, source: Array) -> None:
     """Add factor * source to `target`, over the length of `target`."""
     for i in range(len(target)):
@@ -29,6 +31,7 @@ def add_multiple(target: Array, factor: float, source: Array) -> None:
 
 
 @kernel
+@inline
 def copy(target: Array, source: Array) -> None:
     """Fill `target` from the start of `source`."""
     for i in range(target.size):
@@ -36,6 +39,7 @@ def copy(target: Array, source: Array) -> None:
 
 
 @kernel
+@inline
 def clear(target: Array) -> None:
     """Fill `target` with zeros."""
     for i in range(target.size):

@@ -61,8 +61,8 @@ def solve_rows(
             if easy and _sprint(machine, step, s):
                 easy = False
                 measure(machine, s)  # type: ignore[arg-type]
-                loop._move(s)
-                loop._linearise(machine, s)
+                loop.move(s)
+                loop.take_jacobian(machine, s)
             loop.advance(machine, s, 1 if easy else LOG_LENGTH)
         failure = Status.BAD_START if s.stop == Outcome.BAD_START else Status.NO_ROOT_FOUND
         record[STATUS] = Status.OK.value if s.stop == Outcome.ROOT else failure.value

@@ -47,7 +47,7 @@ def begin(model: Any, s: Roots) -> None:
     measure(model, s)
     _start_attempt(s)
     if length(s.value) < math.inf:
-        _linearise(model, s)
+        take_jacobian(model, s)
         _take_stock(s)
     else:
         s.stop = _BAD_START
@@ -95,7 +95,8 @@ def _give_up(model: Any, s: Roots) -> None:
 
 
 @two_way
-def _linearise(model: Any, s: Roots) -> None:
+def take_jacobian(model: Any, s: Roots) -> None:
+    """Find J afresh at the current point."""
     linearise(model, s)
     s.linearised, s.secant, s.attempts = True, False, 0
 
@@ -104,12 +105,12 @@ def _linearise(model: Any, s: Roots) -> None:
 def _steps(model: Any, s: Roots) -> bool:
     """Try shorter and shorter steps until the rule accepts one, and say whether it did."""
     if not s.linearised:
-        _linearise(model, s)
+        take_jacobian(model, s)
     while rules.propose(s):
         measure(model, s)
         if rules.judge(s):
             s.secant = s.linearised = s.rule != _NEWTON and updates(model, s)
-            _move(s)
+            move(s)
             return True
         if s.secant:
             break
@@ -120,7 +121,7 @@ def _steps(model: Any, s: Roots) -> bool:
 def _retries(model: Any, s: Roots) -> bool:
     """Blame a failure on the Jacobian or the noise, if either can be improved."""
     if s.secant:
-        _linearise(model, s)
+        take_jacobian(model, s)
         return True
     s.radius, s.attempts, s.slow_steps = 0.0, 0, 0
     return sharpen(model, s)
@@ -134,7 +135,7 @@ def _reaches_zero(model: Any, s: Roots) -> bool:
     if not verdict.within_noise(s.trial_value, s.trial_noise):
         return False
     s.linearised = False
-    _move(s)
+    move(s)
     return True
 
 
@@ -165,7 +166,7 @@ def _arrive(s: Roots) -> None:
 
 
 @kernel
-def _move(s: Roots) -> None:
+def move(s: Roots) -> None:
     """Make the trial point the current one, and add it to the log."""
     for j in range(s.size):
         s.moved[j] = s.trial[j] - s.x[j]

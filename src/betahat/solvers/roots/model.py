@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from betahat.core.values import Array
 from betahat.solvers.descent import EPSILON
-from betahat.solvers.jit import call, implements
+from betahat.solvers.jit import call, implements, inline
 from betahat.solvers.roots.state import Roots
 
 
@@ -55,6 +55,7 @@ class Machine(NamedTuple):
 
 
 @implements(measure, Machine)
+@inline
 def _measure(m: Machine, s: Roots) -> None:
     call(m.prepare_bounds, (m.inputs, s.trial, m.scratch))
     call(m.bounds, (m.inputs, s.trial, m.scratch, 0, s.size, m.out, m.out.shape[1]))
@@ -64,6 +65,7 @@ def _measure(m: Machine, s: Roots) -> None:
 
 
 @implements(linearise, Machine)
+@inline
 def _linearise(m: Machine, s: Roots) -> None:
     call(m.prepare, (m.inputs, s.x, m.scratch))
     call(m.rows, (m.inputs, s.x, m.scratch, 0, s.size, s.slopes, s.slopes.shape[1]))
@@ -71,5 +73,6 @@ def _linearise(m: Machine, s: Roots) -> None:
 
 @implements(updates, Machine)
 @implements(sharpen, Machine)
+@inline
 def _needless(m: Machine, s: Roots) -> bool:
     return False

@@ -11,7 +11,7 @@ from enum import IntEnum
 from typing import Annotated
 
 from betahat.core.values import Array
-from betahat.solvers.jit import kernel
+from betahat.solvers.jit import inline, kernel
 from betahat.solvers.workspace import Matrix, Row, Vector, Workspace
 
 #: The solver returns to Python after at most this many steps, to have its log read.
@@ -104,12 +104,14 @@ class Roots(Workspace):
 
 
 @kernel
+@inline
 def size(s: Roots, j: int) -> float:
     """Return the size of an unknown."""
     return float(max(abs(s.x[j]), s.typical[j]))
 
 
 @kernel
+@inline
 def inside(s: Roots, j: int, value: float) -> float:
     """Return the nearest value that an unknown may take."""
     return float(min(max(value, s.lower[j]), s.upper[j]))
@@ -129,6 +131,7 @@ def weigh_equations(s: Roots, weights: Array) -> None:
 
 
 @kernel
+@inline
 def misfit(weights: Array, values: Array) -> float:
     """Return the weighted sum of squares, which is infinite where f is undefined."""
     total = 0.0

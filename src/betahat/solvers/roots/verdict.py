@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.solvers.jit import kernel, two_way
+from betahat.solvers.jit import inline, kernel, two_way
 from betahat.solvers.roots.model import linearise, measure
 from betahat.solvers.roots.rules import is_singular
 from betahat.solvers.roots.state import Roots, inside, size
@@ -27,6 +27,7 @@ _FAR_OUT = 30.0
 
 
 @kernel
+@inline
 def within_noise(values: Array, noise: Array) -> bool:
     """Say whether no value can be told from zero."""
     for i in range(len(values)):
@@ -64,9 +65,11 @@ def is_isolated(model: Any, s: Roots) -> bool:
 
 
 @kernel
+@inline
 def scatter(k: int, j: int) -> float:
     """Return a number in [0, 1) that has no pattern in k or j."""
-    return (math.sin(12.9898 * (k + 1) + 78.233 * (j + 1)) * 43758.5453) % 1
+    mixed = ((k + 1) * 0x9E3779B1 + (j + 2) * 0x85EBCA77) & 0xFFFFFFFF
+    return ((mixed ^ mixed >> 15) * 0x2C1B3C6D & 0xFFFFFFFF) / 2**32
 
 
 @kernel
@@ -79,6 +82,7 @@ def _place_probe(s: Roots, k: int, side: float) -> None:
 
 
 @kernel
+@inline
 def _has_grown(s: Roots, i: int) -> bool:
     noise = _NOISE_ALLOWED * s.noise[i] if s.noise[i] < math.inf else 0.0
     return bool(abs(s.trial_value[i]) > max(_GROWTH_NEEDED * abs(s.value[i]), noise))
