@@ -55,7 +55,10 @@ def test_ctrl_c_ends_the_running_programs_and_tidies_up(tmp_path):
     signal.signal(signal.SIGINT, usual)
     assert time.monotonic() - began < 15
     assert not _alive(int((tmp_path / "pid").read_text()))
-    assert not list((tmp_path / "work").iterdir())
+    # An interrupt that comes while a pool starts a thread leaves that thread to finish unawaited.
+    while list((tmp_path / "work").iterdir()):
+        assert time.monotonic() - began < 15
+        time.sleep(0.05)
 
 
 def test_values_have_all_their_digits_and_arguments_meet_no_shell(tmp_path):

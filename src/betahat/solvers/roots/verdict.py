@@ -107,7 +107,9 @@ def _on_asymptote(model: Any, s: Roots) -> bool:
     """Say whether an unknown has lost its effect by running far out, as in exp(-x) + y = y."""
     j = _next_faint(s, 0)
     while j < s.size:
-        inward = _matters(model, s, j, s.x[j] / 2) or _matters(model, s, j, s.x[j] / 1000)
+        inward = False
+        for value in (s.x[j] / 2, s.start[j], 0.0):
+            inward = inward or _matters(model, s, j, value)
         if inward and not _matters(model, s, j, s.x[j] * 2):
             return True
         j = _next_faint(s, j + 1)
