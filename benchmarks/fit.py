@@ -1,7 +1,9 @@
 """Whole `bh.fit` calls, standard errors included, beside curve_fit, lmfit and Optimistix."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 
@@ -16,6 +18,11 @@ from benchmarks.curves import models, problem
 from benchmarks.timing import compare, duration
 
 jax.config.update("jax_enable_x64", True)
+
+FIRST_FIT = (
+    "import betahat as bh, numpy as np; x = np.arange(9.0);"
+    "bh.fit(lambda x, a, k: a * np.exp(-k * x), x, 2 * 0.7**x + np.cos(x * x) / 99, [1, 1]).stderr"
+)
 
 
 def with_optimistix(name, x, y, start):
@@ -45,7 +52,7 @@ def whole_fits(name, rows):
         "lmfit": lambda: model.fit(y, params, x=x),
         "Optimistix": with_optimistix(name, x, y, start),
     }
-    compare(f"{name} ({len(start)} parameters), {rows:,} rows", jobs, rounds=1)
+    compare(f"{name} ({len(start)} parameters), {rows:,} rows", jobs)
 
 
 def python_fits(name, rows):
@@ -71,7 +78,7 @@ def memory():
 def compilation():
     _, x, y, start = problem("peak", 100)
     began = time.perf_counter()
-    bh.fit(lambda x, a, m, s, c: c + a / np.cosh((x - m) / s), x, y, start=start)
+    bh.fit(lambda x, a, m, s, c: c + a / np.exp((m - x) ** 2 / (2 * s * s)), x, y, start=start)
     print(f"first fit of a new model: {duration(time.perf_counter() - began)}")
 
 
@@ -79,12 +86,17 @@ def start_up():
     def process(code):
         return lambda: subprocess.run([sys.executable, "-c", code], check=True)
 
-    first_fit = (
-        "import betahat as bh, numpy as np; x = np.arange(9.0);"
-        "bh.fit(lambda x, a, k: a * np.exp(-k * x), x, 1 / (1 + x), start=[1, 1]).stderr"
-    )
-    jobs = {"betahat": process(first_fit), "import lmfit": process("import lmfit")}
+    jobs = {"betahat": process(FIRST_FIT), "import lmfit": process("import lmfit")}
     compare("new process, to the end of its first fit", jobs)
+
+
+def installation():
+    with tempfile.TemporaryDirectory() as cache:
+        for label, start in (("with a start", "[1, 1]"), ("and then with none", "None")):
+            began, code = time.perf_counter(), FIRST_FIT.replace("[1, 1]", start)
+            empty = {**os.environ, "BETAHAT_CACHE_DIR": cache}
+            subprocess.run([sys.executable, "-c", code], check=True, env=empty)
+            print(f"first fit after installing, {label}: {duration(time.perf_counter() - began)}")
 
 
 def main():
@@ -95,3 +107,4 @@ def main():
     memory()
     compilation()
     start_up()
+    installation()

@@ -109,7 +109,7 @@ def _steps(model: Any, s: Roots) -> bool:
     while rules.propose(s):
         measure(model, s)
         if rules.judge(s):
-            s.secant = s.linearised = s.rule != _NEWTON and updates(model, s)
+            s.secant = s.linearised = s.rule != _NEWTON and (updates(model, s) or s.frozen)
             move(s)
             return True
         if s.secant:
@@ -143,7 +143,7 @@ def _reaches_zero(model: Any, s: Roots) -> bool:
 def _start_attempt(s: Roots) -> None:
     _arrive(s)
     clear(s.moved)
-    s.linearised = s.secant = s.settled = False
+    s.linearised = s.secant = s.frozen = s.settled = False
     s.radius, s.slow_steps, s.last_width = 0.0, 0, math.inf
 
 

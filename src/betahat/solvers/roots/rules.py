@@ -10,10 +10,12 @@ from betahat.solvers.descent import EPSILON
 from betahat.solvers.jit import kernel
 from betahat.solvers.roots import elimination
 from betahat.solvers.roots.state import Roots, Rule, inside, misfit, size, weigh_equations
-from betahat.solvers.triangular import add_block, add_multiple, clear, length
+from betahat.solvers.triangular import add_block, add_multiple, clear, copy, length
 
 #: A line search gives up below this share of Newton's step.
 _LEAST_FRACTION = 1e-9
+#: From this many unknowns, a J that shrinks the correction so many times is used again.
+_MANY, _CONTRACTION = 30, 1e-3
 
 
 @kernel
@@ -27,7 +29,9 @@ def propose(s: Roots) -> bool:
             return False
     elif s.attempts == 1:
         s.fraction = 1.0
-        if not _newton(s):
+        if s.frozen and s.secant:
+            copy(s.step, s.next_step)
+        elif not _newton(s):
             return False
     elif s.rule == Rule.NEWTON or s.fraction < _LEAST_FRACTION:
         return False
@@ -92,6 +96,8 @@ def _judge_by_correction(s: Roots) -> bool:
     elimination.solve(s.factor, s.pivots, s.work)
     whole, after = length(s.step), length(s.work)
     s.settled = s.fraction == 1 and after <= whole / 10
+    s.frozen = s.size >= _MANY and s.fraction == 1 and after <= _CONTRACTION * whole
+    copy(s.next_step, s.work)
     if after <= (1 - s.fraction / 4) * whole and not (s.secant and after > whole / 2):
         return True
     if s.rule == Rule.NEWTON:

@@ -60,7 +60,8 @@ class Roots(Workspace):
     slopes: Annotated[Array, (1, 1), (1, 8)]  # J transposed, with the room that machine code needs
     linearised: bool  # whether `slopes` describes this point
     precision: float  # its relative error; 0 if it is exact
-    secant: bool  # whether it came from Broyden's updates
+    secant: bool  # whether it was carried here from another point
+    frozen: bool  # whether the last J and its factors will do for the next step
     moved: Vector  # the step that led here
     settled: bool  # whether that step was ten times as long as the next would be
 
@@ -72,6 +73,7 @@ class Roots(Workspace):
     weights: Vector  # of the equations
     scales: Vector  # of the unknowns: the step is scales * step
     step: Vector
+    next_step: Vector  # the one after it, with the same J
     factor: Matrix
     pivots: Vector
     fraction: float
