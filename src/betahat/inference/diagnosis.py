@@ -14,7 +14,7 @@ from betahat.inference.minimum import Run
 from betahat.models.observations import Labels
 from betahat.models.residuals import Model
 from betahat.solvers.descent import Stop
-from betahat.solvers.verdict import rank_tolerance
+from betahat.solvers.verdict import covariance_tolerance
 
 
 def named(run: Run, mask: Mask) -> tuple[str, ...]:
@@ -96,8 +96,7 @@ def uncertainty(run: Run) -> tuple[Covariance, tuple[Note, ...]]:
     """Return the covariance at a minimum that is not a plain one, and notes on what is amiss."""
     s, survey = run.state, run.survey
     assert survey is not None
-    # Creases also stand in for the curvature where J is singular, which it then nearly is.
-    tolerance = max(rank_tolerance(s), 1e-6 if s.crease_count else 0)
+    tolerance = covariance_tolerance(s)
     stepped = np.isin(np.arange(s.size), list(run.steps))
     found = covariance(s.factor[:-1, :-1], s.norms, survey.idle | stepped, tolerance)
     notes = []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from numbers import Integral
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
+from betahat.core.options import asks_to_stop, check_max_steps
 from betahat.core.records import Step
 from betahat.core.values import Array, Values
 from betahat.inference.probes import Survey
@@ -59,8 +59,7 @@ def settings(
         raise InputError(f"method is {method!r}, but it must be one of {listing(METHODS)}.")
     if max_steps is None:
         max_steps = 100_000 if name == "gradient" else DEFAULTS.max_steps
-    if not (isinstance(max_steps, Integral) and max_steps >= 1):
-        raise InputError(f"max_steps is {max_steps!r}, but it must be a positive whole number.")
+    check_max_steps(max_steps)
     if not (0 < lambda0 < math.inf and 1 < nu < math.inf):
         raise InputError("Marquardt's method needs lambda0 above 0 and nu above 1.")
     if not (callback is None or callable(callback)):
@@ -148,7 +147,7 @@ class Run:
             self._logs.append(s.log[: s.logged].copy())
             s.logged = 0
             answer = callback(self._step(self._logs[-1][0])) if callback else None
-            if answer is True or answer is np.True_:
+            if asks_to_stop(answer):
                 examine(s)
                 s.stop = Stop.CALLBACK
                 return s.stop

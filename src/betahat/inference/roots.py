@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
+from betahat.core.options import asks_to_stop, check_max_steps
 from betahat.core.records import Iterate
 from betahat.core.values import Array, Values
 from betahat.models.systems import System
@@ -52,8 +53,7 @@ def options(method: str, max_steps: int, step_tol: Any, residual_tol: Any) -> Op
     name = str(method).lower()
     if name not in METHODS:
         raise InputError(f"method is {method!r}, but it must be one of {listing(METHODS)}.")
-    if not (isinstance(max_steps, Integral) and max_steps >= 1):
-        raise InputError(f"max_steps is {max_steps!r}, but it must be a positive whole number.")
+    check_max_steps(max_steps)
     for option, given in (("step_tol", step_tol), ("residual_tol", residual_tol)):
         if not (given is None or (isinstance(given, Real) and 0 < float(given) < math.inf)):
             raise InputError(f"{option} is {given!r}, but it must be a positive number.")
@@ -77,7 +77,7 @@ class RootRun:
             self._logs.append(s.log[: s.logged].copy())
             s.logged = 0
             answer = callback(self._iterate(self._logs[-1][0])) if callback else None
-            if answer is True or answer is np.True_:
+            if asks_to_stop(answer):
                 s.stop = Outcome.CALLBACK
                 return
 

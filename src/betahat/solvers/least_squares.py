@@ -18,6 +18,7 @@ from betahat.solvers import creases, steps
 from betahat.solvers.descent import Descent, Method, Stop
 from betahat.solvers.jit import kernel, two_way
 from betahat.solvers.triangular import copy
+from betahat.solvers.trust_region import ACCEPTABLE, GOOD
 from betahat.solvers.verdict import NEGLIGIBLE, Phase, examine
 
 #: The relative error of the covariance past which a better Jacobian is asked for: on the way,
@@ -158,12 +159,12 @@ def _descend(model: Any, s: Descent) -> bool:
 def _accelerate(model: Any, s: Descent) -> None:
     """Bend a disappointing step to follow the valley, and keep the better of the two."""
     gain = steps.gain(s)
-    if gain > (steps.GOOD if s.damping else steps.ACCEPTABLE) or math.isinf(gain):
+    if gain > (GOOD if s.damping else ACCEPTABLE) or math.isinf(gain):
         return
     project(model, s)
     if steps.bend(s):
         measure(model, s)
-        if gain > steps.ACCEPTABLE and steps.gain(s) < gain:
+        if gain > ACCEPTABLE and steps.gain(s) < gain:
             steps.place(s)
             measure(model, s)
 
@@ -174,7 +175,7 @@ def _follow_valley(model: Any, s: Descent) -> None:
     copy(s.straight, s.trial)
     for _ in range(_BENDS):
         gain = steps.gain(s)
-        if gain > steps.GOOD or math.isinf(gain):
+        if gain > GOOD or math.isinf(gain):
             return
         project(model, s)
         copy(s.bent, s.trial)

@@ -16,8 +16,7 @@ from betahat.solvers.triangular import (
     solve_upper,
 )
 from betahat.solvers.trust_region import (
-    ACCEPTABLE as ACCEPTABLE,
-    GOOD as GOOD,
+    ACCEPTABLE,
     damped_step,
     extent,
     levenberg_step,

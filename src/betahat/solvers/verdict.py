@@ -36,6 +36,15 @@ def rank_tolerance(s: Descent) -> float:
 
 
 @kernel
+def covariance_tolerance(s: Descent) -> float:
+    """Return that tolerance for the covariance at a minimum.
+
+    Creases also stand in for the curvature where J is singular, which it then nearly is.
+    """
+    return max(rank_tolerance(s), 1e-6 if s.crease_count else 0.0)
+
+
+@kernel
 def examine(s: Descent) -> int:
     """Fill in the analysis of the current point, and return its phase."""
     _normalise(s)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
+from betahat.core.options import check_max_steps
 from betahat.core.records import Step
 from betahat.core.values import Array, Values
 from betahat.models.costs import FEW_PARAMETERS, Cost
@@ -44,8 +44,8 @@ def settings(method: str | None, max_steps: int | None, callback: Any) -> Settin
         if _OTHER_NAMES.get(name, name) not in METHODS:
             raise InputError(f"method is {method!r}, but it must be one of {listing(METHODS)}.")
         method = _OTHER_NAMES.get(name, name)
-    if not (max_steps is None or (isinstance(max_steps, Integral) and max_steps >= 1)):
-        raise InputError(f"max_steps is {max_steps!r}, but it must be a positive whole number.")
+    if max_steps is not None:
+        check_max_steps(max_steps)
     if not (callback is None or callable(callback)):
         raise InputError("callback must be a function, which is given each step.")
     return Settings(method, max_steps and int(max_steps), callback)

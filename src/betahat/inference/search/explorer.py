@@ -38,13 +38,15 @@ def draw_pool(model: Model, clues: Clues, given: Array) -> Array:
     If all are given, some rows are near them instead, and the rest are fresh.
     """
     limits, lots = model.parameters.limits(), []
-    whole, traced = not np.isnan(given).any(), None
+    whole, graph = not np.isnan(given).any(), None
     if isinstance(model, CompiledModel):
         traced = record(model.compiled.call.traced, len(given))
+        if not isinstance(traced, str):
+            graph = to_graph(traced.tape.steps, traced.index), traced.tape
     for lot in range(_LOTS):
         points = np.tile(given * math.nan if whole or lot == _LOTS - 1 else given, (_LOT, 1))
-        if traced is not None and not isinstance(traced, str):
-            Scales(to_graph(traced.tape.steps, traced.index), traced.tape, clues, points, limits)
+        if graph:
+            Scales(*graph, clues, points, limits)
         for j, column in enumerate(points.T):
             if whole and lot == 0:
                 column[:, None] = clues.confined(
@@ -146,8 +148,8 @@ class Explorer:
         size = len(self.linear)
         finds = Finds(np.empty((MINIMA, size + 1)), np.empty((SHORTLIST, size + 1)), np.empty(size))
         hunt.forget(finds.minima)
-        reached = self.project(seeds or self.pool[:1], 100 if seeds else 0)
         if seeds or self.linear.all():
+            reached = self.project(seeds or self.pool[:1], 100 if seeds else 0)
             reached = reached[np.argsort(reached[:, 0])]
             finds.minima[: len(reached)] = reached
         if not self.linear.all():

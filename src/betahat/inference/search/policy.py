@@ -10,6 +10,7 @@ import numpy as np
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.inference import scatter
+from betahat.inference.diagnosis import named
 from betahat.inference.minimum import DEFAULTS, Run, Settings
 from betahat.inference.search.explorer import Explorer
 from betahat.inference.search.steps import place_step
@@ -80,13 +81,12 @@ def _rival(run: Run, other: Run) -> Note:
     ours, theirs = run.state, other.state
     verdict = "better" if theirs.cost < ours.cost else "about as well"
     apart = abs(theirs.x - ours.x) > ours.errors * ours.spread
-    names = tuple(np.array(run.model.parameters.free.labels)[apart].tolist())
     advice = " search=True takes it." * (theirs.cost < ours.cost)
     message = (
         f"Another minimum fits {verdict}, with a sum of squares of {theirs.cost:.5g} against "
         f"{ours.cost:.5g}, at {run.model.parameters.describe(theirs.x)}.{advice}"
     )
-    return Note("other_minimum", names, message, True)
+    return Note("other_minimum", named(run, apart), message, True)
 
 
 class _Search:

@@ -28,7 +28,7 @@ from betahat.solvers.jit import inline, kernel, two_way
 from betahat.solvers.streaming import Stream, aligned, appraise
 from betahat.solvers.survey import MAX_RESTARTS, Findings, survey
 from betahat.solvers.triangular import clear, copy, dot
-from betahat.solvers.verdict import rank_tolerance
+from betahat.solvers.verdict import covariance_tolerance
 from betahat.solvers.weighting import Weighting
 
 Room = tuple[Array, Array, Array]
@@ -140,7 +140,7 @@ def write_record(s: Descent, v: Findings, record: Array) -> None:
     record[PATTERN], record[OUTLIERS] = s.pattern, s.outliers
     record[RSS] = s.cost if s.cost < math.inf else math.inf
     record[EVALUATIONS] += s.evaluations
-    record[TOLERANCE] = 0.0 if plain else max(rank_tolerance(s), 1e-6 if s.crease_count else 0.0)
+    record[TOLERANCE] = 0.0 if plain else covariance_tolerance(s)
     copy(record[POINT : POINT + p], s.x)
     matrix = record[POINT + p :]
     for j in range(p):
