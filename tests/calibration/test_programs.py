@@ -3,8 +3,10 @@
 import os
 import pickle
 import signal
+import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -37,28 +39,38 @@ def _alive(pid):
 def test_the_time_limit_ends_children_too(tmp_path):
     """One child has its own session, and one has lost its parent."""
     script = 'setsid sleep 20 & echo $! >> "$0"; (sleep 20 & echo $! >> "$0"); wait'
-    program = toy.program(tmp_path, command=["sh", "-c", script, tmp_path / "pids"], timeout=0.15)
-    with pytest.raises(bh.InputError, match=r"time limit of 0\.15 s \(see "):
+    program = toy.program(tmp_path, command=["sh", "-c", script, tmp_path / "pids"], timeout=0.5)
+    with pytest.raises(bh.InputError, match=r"time limit of 0\.5 s \(see "):
         calibrate(program)
     pids = list(map(int, (tmp_path / "pids").read_text().split()))
-    time.sleep(0.05)
     assert pids
+    for _ in range(200):  # a killed process takes a moment to go, and these would stay for 20 s
+        time.sleep(0.05 * any(map(_alive, pids)))
     assert not any(map(_alive, pids))
 
 
-def test_ctrl_c_ends_the_running_programs_and_tidies_up(tmp_path):
-    script = f'echo $$ > "$0"; kill -INT {os.getpid()}; exec sleep 20'
+@pytest.mark.parametrize("own_pool", [False, True])
+@pytest.mark.parametrize("slow_start", [0, 0.3])
+def test_ctrl_c_ends_the_programs_and_tidies_up(tmp_path, monkeypatch, own_pool, slow_start):
+    """With a slow start, the interrupt comes before the program's process is on record."""
+    popen = subprocess.Popen
+
+    def start(*args, **options):
+        process = popen(*args, **options)
+        time.sleep(slow_start)
+        return process
+
+    monkeypatch.setattr(subprocess, "Popen", start)
+    script = f'echo $$ > "$0"; kill -INT {os.getpid()}; sleep 20; echo finished >> "$0"'
     program = toy.program(tmp_path, command=["sh", "-c", script, tmp_path / "pid"])
-    usual, began = signal.signal(signal.SIGINT, signal.default_int_handler), time.monotonic()
-    with pytest.raises(KeyboardInterrupt):
-        calibrate(program, workdir=tmp_path / "work")
-    signal.signal(signal.SIGINT, usual)
-    assert time.monotonic() - began < 15
-    assert not _alive(int((tmp_path / "pid").read_text()))
-    # An interrupt that comes while a pool starts a thread leaves that thread to finish unawaited.
-    while list((tmp_path / "work").iterdir()):
-        assert time.monotonic() - began < 15
-        time.sleep(0.05)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with ThreadPoolExecutor(1) as pool:
+        with pytest.raises(KeyboardInterrupt):
+            calibrate(program, workdir=tmp_path / "work", executor=pool if own_pool else None)
+        signal.signal(signal.SIGINT, usual)
+        (pid,) = (tmp_path / "pid").read_text().split()
+        assert not _alive(int(pid))
+        assert not list((tmp_path / "work").iterdir())
 
 
 def test_values_have_all_their_digits_and_arguments_meet_no_shell(tmp_path):

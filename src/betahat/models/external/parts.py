@@ -140,6 +140,10 @@ class Bundle:
         }
 
     def run(self, task: Task) -> Outcome:
+        with processes.in_hand(task.ticket):
+            return self._run_in_folder(task)
+
+    def _run_in_folder(self, task: Task) -> Outcome:
         """Run in a new folder, which is kept only if the run fails."""
         if task.workdir:
             task.workdir.mkdir(parents=True, exist_ok=True)

@@ -7,13 +7,15 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
-#: This process's running commands, and those that must not start, by ticket.
+#: By ticket: this process's runs in hand, their commands, and the runs that must not go on.
+_IN_HAND: dict[str, threading.Event] = {}
 _RUNNING: dict[str, subprocess.Popen[bytes]] = {}
 _CANCELLED: set[str] = set()
 
@@ -57,12 +59,30 @@ def run(
     return None if expired.is_set() else status
 
 
-def cancel(tickets: Iterable[str]) -> None:
-    """End those of these commands that this process runs. Ctrl-C does not reach their sessions."""
-    for ticket in tickets:
-        _CANCELLED.add(ticket)
-        if process := _RUNNING.get(ticket):
-            _end(process)
+@contextmanager
+def in_hand(ticket: str) -> Iterator[None]:
+    """Mark the whole of a run, from making its folder to removing it, for `cancel` to wait for."""
+    over = _IN_HAND[ticket] = threading.Event()
+    try:
+        if is_cancelled(ticket):
+            raise CancelledError
+        yield
+    finally:
+        del _IN_HAND[ticket]
+        over.set()
+
+
+def cancel(tickets: Collection[str]) -> None:
+    """End those of these runs that this process has in hand, and return when they are over.
+
+    Ctrl-C does not reach their sessions. Shutting down the executor is no way to wait for them: it
+    may be the user's, and a pool forgets a thread that it was starting when the interrupt came.
+    """
+    _CANCELLED.update(tickets)
+    for process in filter(None, map(_RUNNING.get, tickets)):
+        _end(process)
+    for over in filter(None, map(_IN_HAND.get, tickets)):
+        over.wait()
 
 
 def is_cancelled(ticket: str) -> bool:
