@@ -35,9 +35,9 @@ if TYPE_CHECKING:
         voigt as voigt,
     )
     from betahat.models import distributions as distributions
-    from betahat.models.families import Family as Family
-    from betahat.models.links import Link as Link
-    from betahat.models.program import Program as Program
+    from betahat.models.external.program import Program as Program
+    from betahat.models.regression.families import Family as Family
+    from betahat.models.regression.links import Link as Link
     from betahat.results.batch import Batch as Batch
     from betahat.results.comparison import compare as compare
     from betahat.results.draws import Draws as Draws
@@ -70,9 +70,9 @@ _CONTENTS = {
     "estimators.solve": "solve",
     "estimators.solve_many": "solve_many",
     "formulas.lineshapes": "gaussian lorentzian voigt",
-    "models.families": "Family",
-    "models.links": "Link",
-    "models.program": "Program",
+    "models.regression.families": "Family",
+    "models.regression.links": "Link",
+    "models.external.program": "Program",
     "results.batch": "Batch",
     "results.comparison": "compare",
     "results.draws": "Draws",

@@ -6,7 +6,7 @@ import pytest
 from batches.curves import START, X, assert_as_single, in_python, peak, quietly
 
 import betahat as bh
-from betahat.models.poisson import deviance_residuals
+from betahat.models.squares.poisson import deviance_residuals
 
 COUNTS = np.random.default_rng(0).poisson(peak(X, 12, 0.3, 1.1, 1.5), (8, len(X))).astype(float)
 COUNTS[1, 4] = np.nan

@@ -15,8 +15,8 @@ from betahat.formulas.functions import FUNCTIONS
 from betahat.formulas.parser import parse_equation, parse_model
 from betahat.formulas.terms import parse_terms
 from betahat.formulas.variables import Scope
-from betahat.models.distribution_formula import read_distribution
-from betahat.models.likelihood_formula import parse_likelihood
+from betahat.models.distributions.formula import read_distribution
+from betahat.models.likelihood.formula import parse_likelihood
 
 DATA = {
     "y": np.arange(6.0),

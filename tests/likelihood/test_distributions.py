@@ -4,8 +4,8 @@ from scipy import stats
 
 import betahat as bh
 from betahat.models.calls import call_on_unknowns
-from betahat.models.distribution_formula import read_distribution
-from betahat.models.totals import compile_total
+from betahat.models.distributions.formula import read_distribution
+from betahat.models.likelihood.totals import compile_total
 
 d = bh.distributions
 CASES = [

@@ -4,7 +4,7 @@ import pytest
 from scipy import special
 
 from betahat.models.calls import call_on_unknowns
-from betahat.models.totals import compile_total
+from betahat.models.likelihood.totals import compile_total
 
 rng = np.random.default_rng(0)
 T, Y = np.linspace(0, 3, 37), rng.uniform(0.5, 2, 37)

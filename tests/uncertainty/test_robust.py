@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import betahat as bh
-from betahat.solvers import losses
+from betahat.solvers.squares import losses
 
 LOSSES = pytest.mark.parametrize("loss", ["huber", "soft_l1", "cauchy"])
 # Brownlee (1965), "Statistical theory and methodology in science and engineering", page 454.

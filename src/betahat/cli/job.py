@@ -14,8 +14,8 @@ from betahat.core.values import Array
 from betahat.data.table import as_table
 from betahat.data.text import read_utf8
 from betahat.models.external.outputs import Pattern
+from betahat.models.external.program import Program
 from betahat.models.observations import Labels
-from betahat.models.program import Program
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 

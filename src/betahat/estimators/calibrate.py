@@ -20,20 +20,20 @@ from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.records import Step
 from betahat.core.values import Layout
-from betahat.estimators.qualified import qualified
-from betahat.inference.calibration import Calibration
-from betahat.inference.calibration_notes import remarks
+from betahat.estimators.squares.qualified import qualified
+from betahat.inference.calibration.notes import remarks
+from betahat.inference.calibration.run import Calibration
 from betahat.inference.estimate import Description, Estimate, Settled
-from betahat.inference.minimum import settings
+from betahat.inference.squares.minimum import settings
 from betahat.models.executors import opened
 from betahat.models.external.batches import Runner
 from betahat.models.external.evaluations import Evaluations
 from betahat.models.external.journal import Journal
 from betahat.models.external.model import ProgramModel
 from betahat.models.external.parts import Bundle, Function
+from betahat.models.external.program import Program
 from betahat.models.observations import Labels, Observations, observe
 from betahat.models.parameters import Parameters
-from betahat.models.program import Program
 from betahat.models.signature import unnamed
 from betahat.models.snapshot import floats
 from betahat.reports.progress import Progress

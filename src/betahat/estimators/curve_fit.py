@@ -14,7 +14,7 @@ from betahat.core.notes import listing
 from betahat.core.values import Array
 from betahat.estimators.fit import FunctionFit
 from betahat.inference.estimate import Estimate
-from betahat.inference.minimum import DEFAULTS, Settings
+from betahat.inference.squares.minimum import DEFAULTS, Settings
 from betahat.models.signature import signature_of
 from betahat.models.snapshot import floats
 from betahat.solvers.scans import all_finite

@@ -12,16 +12,16 @@ from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.records import Step
 from betahat.core.values import Array
-from betahat.estimators.nonlinear import Problem
+from betahat.estimators.squares.nonlinear import Problem
 from betahat.inference.estimate import Description
-from betahat.inference.minimum import settings
+from betahat.inference.squares.minimum import settings
 from betahat.models.calls import CurveCall
-from betahat.models.curves import FunctionCurve
 from betahat.models.observations import Labels, Observations, observe
 from betahat.models.parameters import Parameters
 from betahat.models.signature import by_position, signature_of
 from betahat.models.slopes import through_ties
 from betahat.models.snapshot import arrays_in, floats, predictors
+from betahat.models.squares.curves import FunctionCurve
 from betahat.results.fit import Fit
 
 
@@ -77,7 +77,7 @@ def fit(
     """
     problem: CurveFit
     if isinstance(model, (str, list, tuple)):
-        from betahat.estimators.formula_fit import FormulaFit
+        from betahat.estimators.squares.formula import FormulaFit
 
         if y is not None or (x is None) == (data is None):
             raise InputError("A formula takes one table: fit(formula, data, start=...).")
@@ -86,7 +86,7 @@ def fit(
     else:
         names = None
         if data is not None:
-            from betahat.estimators.formula_fit import named_columns
+            from betahat.estimators.squares.formula import named_columns
 
             x, y, sigma, weights, sigma_x, names = named_columns(
                 data, x, y, sigma, weights, sigma_x
@@ -95,16 +95,16 @@ def fit(
     how = settings(method, max_steps, callback, lambda0, nu, search)
     if loss is None and sigma_x is None and not problem.responses:
         return problem.solve(jacobian, how, alone=True)
-    from betahat.estimators.reweighted import loss_named, reweighted
-    from betahat.estimators.variants import concluded
+    from betahat.estimators.squares.reweighted import loss_named, reweighted
+    from betahat.estimators.squares.variants import concluded
 
     if sigma_x is None and str(loss).lower() == "poisson":
-        from betahat.estimators.poisson import poisson
+        from betahat.estimators.squares.poisson import poisson
 
         return concluded(poisson(problem, jacobian, how))
     if sigma_x is None:
         return concluded(reweighted(problem, loss_named(loss), problem.responses, jacobian, how))
-    from betahat.estimators.orthogonal import with_errors_in_x
+    from betahat.estimators.squares.orthogonal import with_errors_in_x
 
     sigma_x = sigma_x if problem.sigma_x is None else problem.sigma_x
     return concluded(with_errors_in_x(problem, sigma_x, loss_named(loss), jacobian, how))
@@ -125,7 +125,7 @@ class CurveFit(Problem):
 
     def observe_several(self, y: Any, sigma: Any, weights: Any, needed: Any) -> None:
         """Set `data` from a dict or a frame of responses, and the arrays that each row needs."""
-        from betahat.models.several import for_each_response, response_columns
+        from betahat.models.squares.several import for_each_response, response_columns
 
         self.responses, columns = response_columns(y)
         rows, width, row = *columns.shape, self.labels.row
@@ -212,7 +212,7 @@ class FunctionFit(CurveFit):
         if type(y) is np.ndarray or not (isinstance(y, Mapping) or hasattr(y, "columns")):
             self.data = observe(floats(y, "y"), sigma, weights, self.predictors, self.labels)
         else:
-            from betahat.models.several import Stacked
+            from betahat.models.squares.several import Stacked
 
             self.observe_several(y, sigma, weights, self.predictors)
             function = Stacked(function, self.responses)

@@ -11,12 +11,12 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
-from betahat.estimators.batch_fit import fitted_batch
+from betahat.estimators.batches.rounds import fitted_batch
 from betahat.estimators.fit import same_but_for_layout
-from betahat.estimators.reweighted import loss_named
+from betahat.estimators.squares.reweighted import loss_named
 from betahat.inference.batches.fitting import POISSON, Method
 from betahat.inference.batches.runner import Runner
-from betahat.inference.minimum import settings
+from betahat.inference.squares.minimum import settings
 from betahat.models.batches.curves import RowModel, function_model
 from betahat.models.batches.rows import Rows, row_of
 from betahat.models.batches.stacks import add_scatter, as_array, readings
@@ -86,7 +86,7 @@ def fit_many(
             raise InputError("A function needs both x and Y: fit_many(f, x, Y, start=...).")
         form, rows = _from_arrays(model, x, as_array(y, "Y"), axes, *options)
     else:
-        from betahat.estimators.batch_tables import from_table
+        from betahat.estimators.batches.tables import from_table
 
         form, rows, notes = from_table(model, x, y, data, by, *options)
     if number and form.covariance is not None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from betahat.estimators.regression import regress
-from betahat.models.families import Family, family_named
-from betahat.models.links import Link, link_named
-from betahat.models.regression_rows import Options
+from betahat.models.regression.families import Family, family_named
+from betahat.models.regression.links import Link, link_named
+from betahat.models.regression.rows import Options
 from betahat.results.regression import Regression
 
 

@@ -10,9 +10,9 @@ from typing import Any
 from betahat.core.errors import InputError
 from betahat.core.records import Step
 from betahat.core.values import Array
-from betahat.estimators.nonlinear import Problem
+from betahat.estimators.squares.nonlinear import Problem
 from betahat.inference.estimate import Description
-from betahat.inference.minimum import settings
+from betahat.inference.squares.minimum import settings
 from betahat.models.calls import call_on_unknowns
 from betahat.models.observations import NOTHING, Observations, set_weights
 from betahat.models.slopes import through_ties
@@ -46,8 +46,8 @@ def least_squares(
     how = settings(method, max_steps, callback, lambda0, nu, search)
     if loss is None:
         return problem.solve(jacobian, how)
-    from betahat.estimators.reweighted import loss_named, reweighted
-    from betahat.estimators.variants import concluded
+    from betahat.estimators.squares.reweighted import loss_named, reweighted
+    from betahat.estimators.squares.variants import concluded
 
     return concluded(reweighted(problem, loss_named(loss), (), jacobian, how))
 

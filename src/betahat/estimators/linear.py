@@ -11,12 +11,12 @@ from betahat.core.errors import InputError
 from betahat.core.notes import warn
 from betahat.core.values import Array
 from betahat.inference.linear.estimate import LstsqEstimate
-from betahat.models.linear import LinearModel
+from betahat.models.linear.model import LinearModel
 from betahat.models.observations import Labels, Observations, set_weights
 from betahat.models.snapshot import floats
 from betahat.results.fit import Fit
 from betahat.solvers.scans import all_finite
-from betahat.solvers.weighting import Weighting
+from betahat.solvers.squares.weighting import Weighting
 
 _COVARIANCE = int(Weighting.COVARIANCE)
 

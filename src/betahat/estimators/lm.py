@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from betahat.estimators.regression import regress
-from betahat.models.families import GAUSSIAN
-from betahat.models.links import link_named
-from betahat.models.regression_rows import Options
+from betahat.models.regression.families import GAUSSIAN
+from betahat.models.regression.links import link_named
+from betahat.models.regression.rows import Options
 from betahat.results.regression import Regression
 
 _IDENTITY = link_named("identity")

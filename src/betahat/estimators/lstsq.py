@@ -8,8 +8,8 @@ from typing import Any
 from betahat.core.errors import InputError
 from betahat.core.values import Layout
 from betahat.estimators.linear import fit_linear
-from betahat.models.linear import MatrixModel
-from betahat.models.linear_rows import as_rows, column_names
+from betahat.models.linear.model import MatrixModel
+from betahat.models.linear.rows import as_rows, column_names
 from betahat.results.fit import Fit
 
 

@@ -16,7 +16,7 @@ from betahat.inference.likelihood.optimum import Optimum
 from betahat.inference.likelihood.runs import Run, settings
 from betahat.models.calls import Call, call_on_unknowns, real_values
 from betahat.models.compiled import DISAGREES, python_note
-from betahat.models.costs import Cost, compile_cost
+from betahat.models.likelihood.costs import Cost, compile_cost
 from betahat.models.pairs import as_lows_and_highs
 from betahat.results.solution import Solution
 
@@ -50,7 +50,7 @@ def minimize(
     """
     bounds = as_lows_and_highs(bounds, start)
     if isinstance(function, str):
-        from betahat.models.expression_total import expression_total
+        from betahat.models.likelihood.expression_total import expression_total
 
         call = expression_total(function, None, start, bounds, fixed)[0]
     else:

@@ -12,10 +12,10 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.records import Step
-from betahat.estimators.likelihood import LikelihoodProblem
+from betahat.estimators.likelihood.fitting import LikelihoodProblem
 from betahat.inference.estimate import Description
 from betahat.inference.likelihood.runs import settings
-from betahat.models.likelihood import LogLikelihood, some_rows, without_response
+from betahat.models.likelihood.loglik import LogLikelihood, some_rows, without_response
 from betahat.models.observations import NOTHING, Observations, observe
 from betahat.models.parameters import Parameters
 from betahat.models.signature import by_position, signature_of
@@ -67,7 +67,7 @@ def mle(
     problem: LikelihoodProblem
     chosen = settings(method, max_steps, callback)
     if isinstance(model, str):
-        from betahat.estimators.formula_mle import FormulaProblem
+        from betahat.estimators.likelihood.formula import FormulaProblem
 
         if (x is _NO_DATA) == (data is None):
             raise InputError("A formula takes one table: mle(formula, data, start=...).")
@@ -86,7 +86,7 @@ def mle(
 
 def _from_table(data: Any, x: Any, weights: Any) -> tuple[Any, Any]:
     """Replace each name of a column by the column. With no such name, x is the whole table."""
-    from betahat.estimators.formula_fit import named_columns
+    from betahat.estimators.squares.formula import named_columns
 
     x = data if x is _NO_DATA else x
     if isinstance(x, str | os.PathLike) and (data is None or x is data):

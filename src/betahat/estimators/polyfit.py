@@ -11,8 +11,8 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.estimators.linear import fit_linear
 from betahat.linalg.monomials import Monomials
-from betahat.models.linear import HIGHEST_DEGREE, PolynomialModel, check_size
-from betahat.models.linear_rows import as_variables, column_names
+from betahat.models.linear.model import HIGHEST_DEGREE, PolynomialModel, check_size
+from betahat.models.linear.rows import as_variables, column_names
 from betahat.results.fit import Fit
 
 _NUMBERS = (int, float, np.integer, np.floating)

@@ -15,11 +15,11 @@ from betahat.inference.regression.estimate import RegressionEstimate
 from betahat.inference.regression.notes import regression_notes
 from betahat.inference.regression.outcome import Outcome
 from betahat.inference.regression.sandwich import chosen_kind, sandwich
-from betahat.models.families import POISSON, negative_binomial
-from betahat.models.laws import law_for
-from betahat.models.regression import Model
-from betahat.models.regression_rows import Options
-from betahat.models.tabulation import Tabulated, of_formula, of_matrix
+from betahat.models.regression.families import POISSON, negative_binomial
+from betahat.models.regression.laws import law_for
+from betahat.models.regression.model import Model
+from betahat.models.regression.rows import Options
+from betahat.models.regression.tabulation import Tabulated, of_formula, of_matrix
 from betahat.results.regression import Regression
 from betahat.solvers.glm.firth import Penalised
 from betahat.solvers.glm.fitting import solve

@@ -11,8 +11,8 @@ from betahat.inference.sampling.options import Draw, Options
 from betahat.inference.sampling.run import run
 from betahat.inference.sampling.task import new_task, no_density
 from betahat.models.calls import Call, call_on_unknowns
-from betahat.models.moves import Proposal
 from betahat.models.pairs import as_lows_and_highs
+from betahat.models.sampling.moves import Proposal
 from betahat.models.signature import signature_of
 from betahat.results.draws import Draws
 
@@ -76,7 +76,7 @@ def sample(
         start = dict(start)  # which a Series may stand for
     bounds = as_lows_and_highs(bounds, start)
     if isinstance(log_density, str):
-        from betahat.models.expression_total import expression_total
+        from betahat.models.likelihood.expression_total import expression_total
 
         call, notes = expression_total(log_density, data, start, bounds, fixed, prior)
         model, start = log_density.strip(), None

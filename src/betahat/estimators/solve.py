@@ -16,7 +16,7 @@ from betahat.core.values import Values
 from betahat.inference.roots import Options, RootRun, options
 from betahat.models.calls import Call, call_on_unknowns, real_values
 from betahat.models.compiled import DISAGREES, compile_call, python_note
-from betahat.models.systems import CompiledSystem, PythonSystem, System
+from betahat.models.roots.systems import CompiledSystem, PythonSystem, System
 from betahat.results.solution import Solution
 from betahat.solvers.roots.state import Outcome, Roots, Rule
 
@@ -64,7 +64,7 @@ def solve(
         start = np.ravel(bracket)[0] if start is None and bracket is not None else start
         call, labels = call_on_unknowns(f, start, bounds, fixed, args), ()
     else:
-        from betahat.models.equations import call_on_equations
+        from betahat.models.roots.equations import call_on_equations
 
         call, labels = call_on_equations(f, start, bounds, fixed, args)
     if len(call.parameters.start) > MAX_UNKNOWNS:

@@ -14,7 +14,7 @@ from betahat.core.notes import Note, listing
 from betahat.core.options import asks_to_stop, check_max_steps
 from betahat.core.records import Iterate
 from betahat.core.values import Array, Values
-from betahat.models.systems import System
+from betahat.models.roots.systems import System
 from betahat.solvers.roots.attempts import FIRST_RESTART
 from betahat.solvers.roots.state import LOG_LENGTH, Outcome, Roots, Rule
 

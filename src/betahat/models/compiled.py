@@ -14,9 +14,9 @@ from betahat.core.notes import Note
 from betahat.core.values import Array
 from betahat.models.calls import Call, real_values
 from betahat.models.snapshot import LARGE
-from betahat.solvers import streaming
 from betahat.solvers.scans import address
-from betahat.solvers.weighting import BLOCK
+from betahat.solvers.squares import streaming
+from betahat.solvers.squares.weighting import BLOCK
 
 DISAGREES = "operations whose traced result differs from the function's own"
 

@@ -15,8 +15,8 @@ from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.models.snapshot import floats
 from betahat.solvers.scans import all_finite, all_positive
+from betahat.solvers.squares.weighting import Weighting, weigh_all
 from betahat.solvers.triangular import dot
-from betahat.solvers.weighting import Weighting, weigh_all
 
 NOTHING = np.empty(0)
 _NONE, _GAPS, _SIGMA, _WEIGHTS, _COVARIANCE = map(int, Weighting)

@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 from betahat.core.notes import listing
 from betahat.core.records import Report
 from betahat.inference.estimate import Estimate
-from betahat.inference.wald import WaldTable
+from betahat.inference.uncertainty.wald import WaldTable
 from betahat.reports.layout import rounded
 
 _METHODS = {

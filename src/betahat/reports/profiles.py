@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 
 from betahat.core.errors import InputError
 from betahat.inference.estimate import Estimate
-from betahat.inference.intervals import chosen_places
-from betahat.inference.profiles import Profile, Walk, parameter_profiles
-from betahat.inference.wald import quantile
+from betahat.inference.uncertainty.intervals import chosen_places
+from betahat.inference.uncertainty.profiles import Profile, Walk, parameter_profiles
+from betahat.inference.uncertainty.wald import quantile
 from betahat.reports.plots import CURVE, DATA, panel_grid
 
 _MAX_PANELS = 40

@@ -15,7 +15,7 @@ import numpy as np
 from betahat.models.external.evaluations import Evaluations
 from betahat.models.observations import Observations
 from betahat.models.parameters import Parameters
-from betahat.solvers.descent import Descent
+from betahat.solvers.squares.descent import Descent
 
 FORMAT, VERSION = "betahat best parameters", 1
 

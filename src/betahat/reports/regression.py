@@ -10,8 +10,8 @@ from scipy.special import chdtrc, fdtrc
 from betahat.core.notes import Note
 from betahat.core.records import Report
 from betahat.inference.regression.estimate import RegressionEstimate
-from betahat.inference.wald import WaldTable
-from betahat.models.families import Binomial
+from betahat.inference.uncertainty.wald import WaldTable
+from betahat.models.regression.families import Binomial
 from betahat.reports.layout import rounded
 
 Line = tuple[str, str]

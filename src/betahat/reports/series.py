@@ -10,9 +10,9 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.values import Array
-from betahat.inference.bands import components
 from betahat.inference.estimate import Description, Estimate
-from betahat.solvers.weighting import Weighting
+from betahat.inference.uncertainty.bands import components
+from betahat.solvers.squares.weighting import Weighting
 
 #: A curve passes through an even grid, and through at most so many of the data's own x.
 _GRID, _OWN = 500, 2000

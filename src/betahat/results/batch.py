@@ -135,7 +135,7 @@ class Batch(Reported):
                 needs no more fits.
         """
         from betahat.inference.batches.derived import chosen_method, limits
-        from betahat.inference.intervals import chosen_places
+        from betahat.inference.uncertainty.intervals import chosen_places
 
         outcome, found = self._outcome, {}
         method = chosen_method(outcome, level, method)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-    from betahat.inference.derived import Derived
+    from betahat.inference.uncertainty.derived import Derived
     from betahat.results.draws import Draws
 
 
@@ -143,7 +143,7 @@ class Fit(Reported):
 
         A limit that the data do not give is infinite, or else is the parameter's bound.
         """
-        from betahat.inference.intervals import chosen_places, limits, request
+        from betahat.inference.uncertainty.intervals import chosen_places, limits, request
 
         estimate = self._estimate
         places = chosen_places(estimate.layout, names)
@@ -167,8 +167,8 @@ class Fit(Reported):
         It is a formula such as "log(2)/k", or a function that takes parameters by name. The other
         options are those of `confint`.
         """
-        from betahat.inference.derived import Derived
-        from betahat.inference.intervals import request
+        from betahat.inference.uncertainty.derived import Derived
+        from betahat.inference.uncertainty.intervals import request
 
         estimate = self._estimate
         return Derived(estimate, quantity, request(estimate, level, method, draws, seed))
@@ -191,7 +191,7 @@ class Fit(Reported):
         """
         if new is None and interval is None:
             return self.fitted
-        from betahat.inference.bands import predict
+        from betahat.inference.uncertainty.bands import predict
 
         return predict(self._estimate, new, interval, level, sigma, weights)
 
@@ -203,7 +203,7 @@ class Fit(Reported):
         """
         from pandas import DataFrame
 
-        from betahat.inference.intervals import limits, request
+        from betahat.inference.uncertainty.intervals import limits, request
 
         estimate, error, statistic, p, _ = self._table(level)
         layout = self._estimate.layout
@@ -237,7 +237,7 @@ class Fit(Reported):
 
         A formula's terms go by their text, and a function's by the parameters in them.
         """
-        from betahat.inference.bands import components
+        from betahat.inference.uncertainty.bands import components
 
         return components(self._estimate, new)
 
@@ -273,7 +273,7 @@ class Fit(Reported):
         return plot_profiles(self._estimate, level, names)
 
     def _table(self, level: float) -> Any:
-        from betahat.inference.wald import wald_table
+        from betahat.inference.uncertainty.wald import wald_table
 
         return wald_table(self._estimate, np.asarray(self.stderr), level)
 

@@ -55,7 +55,7 @@ class LikelihoodFit(Fit):
             return super().predict(new, interval, level, **options)
         if any(value is not None for value in options.values()):
             raise InputError("The distribution gives the scatter, so leave out sigma and weights.")
-        from betahat.inference.wald import check_level
+        from betahat.inference.uncertainty.wald import check_level
 
         check_level(level)
         new = curve.x if new is None else new

@@ -12,8 +12,8 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.inference.batches.outcome import Outcome, Source
-from betahat.inference.quantities import read_quantity
-from betahat.inference.wald import check_level
+from betahat.inference.uncertainty.quantities import read_quantity
+from betahat.inference.uncertainty.wald import check_level
 
 
 def source_of(outcome: Outcome) -> Source:

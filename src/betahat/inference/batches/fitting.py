@@ -14,10 +14,10 @@ from betahat.inference.batches.machine import Machine, as_deviance, tallied
 from betahat.inference.batches.verdicts import judge_flatness, leave_undetermined, variances
 from betahat.models.batches.curves import RowModel
 from betahat.models.batches.rows import Chunk, take
-from betahat.models.poisson import Stabilised
-from betahat.solvers.appraisal import PATTERNED
+from betahat.models.squares.poisson import Stabilised
 from betahat.solvers.batch.records import Fault, Records, Status
-from betahat.solvers.losses import EFFICIENCY
+from betahat.solvers.squares.appraisal import PATTERNED
+from betahat.solvers.squares.losses import EFFICIENCY
 
 #: The number of the Poisson likelihood among the losses.
 POISSON = -1

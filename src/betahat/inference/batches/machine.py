@@ -15,15 +15,15 @@ from betahat.models.batches.curves import RowModel
 from betahat.models.batches.options import bounds_of
 from betahat.models.batches.rows import Chunk, length
 from betahat.models.observations import Observations
-from betahat.models.poisson import DevianceResiduals
+from betahat.models.squares.poisson import DevianceResiduals
 from betahat.solvers.batch import fits, robust
 from betahat.solvers.batch.records import Records, Status, cells, new_records, tally
 from betahat.solvers.batch.starts import Hunter, hunt_rows
-from betahat.solvers.descent import Descent
 from betahat.solvers.search.hunt import MINIMA, SHORTLIST, Finds, Plan
 from betahat.solvers.search.separable import Separation
-from betahat.solvers.survey import Findings
-from betahat.solvers.weighting import Weighting
+from betahat.solvers.squares.descent import Descent
+from betahat.solvers.squares.survey import Findings
+from betahat.solvers.squares.weighting import Weighting
 
 #: In a hunt, terms that are alike to this share count as the same, as for a single fit.
 _ALIKE = 1e-11

@@ -16,8 +16,8 @@ from betahat.models.batches.curves import RowModel, parts_of
 from betahat.models.batches.options import given_start
 from betahat.models.batches.rows import Chunk, Index, Rows, row_of
 from betahat.models.compiled import compile_call
-from betahat.models.residuals import CompiledModel
 from betahat.models.snapshot import arrays_in
+from betahat.models.squares.residuals import CompiledModel
 from betahat.solvers.search.hunt import Plan
 
 #: A pool is drawn from at most this many rows, and from one for each so many.

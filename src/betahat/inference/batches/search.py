@@ -16,12 +16,12 @@ from betahat.inference.batches.fitting import POISSON, Method
 from betahat.inference.batches.machine import Machine
 from betahat.inference.batches.plans import Strategy, alike, plan_for
 from betahat.inference.batches.runner import Runner
-from betahat.inference.minimum import DEFAULTS
 from betahat.inference.search.policy import MAX_PARAMETERS
+from betahat.inference.squares.minimum import DEFAULTS
 from betahat.models.batches.curves import RowModel
 from betahat.models.batches.options import given_start, starts_of
 from betahat.models.batches.rows import Chunk, Index, Rows, length
-from betahat.models.poisson import START_OFFSET
+from betahat.models.squares.poisson import START_OFFSET
 from betahat.solvers.batch.records import Fault, Records, Status
 
 #: A row with more points than this is searched by itself, on a part of them.

@@ -11,10 +11,10 @@ import math
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.inference.covariance import Mask
 from betahat.inference.likelihood.optimum import Optimum
 from betahat.inference.likelihood.runs import Run, Settings
-from betahat.models.costs import Cost
+from betahat.inference.uncertainty.covariance import Mask
+from betahat.models.likelihood.costs import Cost
 from betahat.models.parameters import Parameters
 from betahat.models.signature import unnamed
 from betahat.solvers.minimize.valley import End

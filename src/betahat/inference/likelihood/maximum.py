@@ -17,8 +17,8 @@ from betahat.inference.likelihood.runs import DEFAULTS, Run, Settings
 from betahat.inference.likelihood.starts import Search, unstarted
 from betahat.inference.likelihood.symmetries import tidied
 from betahat.models.calls import real_values
-from betahat.models.costs import CompiledCost, Cost, compile_cost
-from betahat.models.likelihood import LogLikelihood
+from betahat.models.likelihood.costs import CompiledCost, Cost, compile_cost
+from betahat.models.likelihood.loglik import LogLikelihood
 from betahat.models.snapshot import arrays_in
 
 #: A search looks at no more rows than this, where the model allows it.

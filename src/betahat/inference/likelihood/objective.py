@@ -15,8 +15,8 @@ from betahat.core.values import Array
 from betahat.inference.estimate import Estimate
 from betahat.inference.likelihood.optimum import Optimum
 from betahat.inference.likelihood.runs import Run, Settings
-from betahat.models.costs import Cost, compile_cost
-from betahat.models.likelihood import LogLikelihood
+from betahat.models.likelihood.costs import Cost, compile_cost
+from betahat.models.likelihood.loglik import LogLikelihood
 from betahat.models.parameters import Parameters
 from betahat.models.signature import unnamed
 from betahat.models.snapshot import spare

@@ -12,11 +12,11 @@ from betahat.core.notes import listing
 from betahat.core.options import check_max_steps
 from betahat.core.records import Step
 from betahat.core.values import Array, Values
-from betahat.models.costs import FEW_PARAMETERS, Cost
+from betahat.models.likelihood.costs import FEW_PARAMETERS, Cost
 from betahat.models.parameters import Parameters
-from betahat.solvers.descent import LOG_LENGTH
 from betahat.solvers.minimize.quasi_newton import memory_for
 from betahat.solvers.minimize.valley import End, Valley, set_task
+from betahat.solvers.squares.descent import LOG_LENGTH
 
 METHODS = ("trust-newton", "quasi-newton", "newton")
 _OTHER_NAMES = {"trust-region": "trust-newton", "newton-raphson": "newton"} | dict.fromkeys(

@@ -9,8 +9,8 @@ from itertools import combinations
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.inference.covariance import Mask
-from betahat.models.costs import Cost
+from betahat.inference.uncertainty.covariance import Mask
+from betahat.models.likelihood.costs import Cost
 from betahat.models.parameters import Parameters
 
 _MAX_PARAMETERS = 12

@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.core.values import Array
 from betahat.inference.linear.responses import Responses
-from betahat.models.linear import LinearModel
+from betahat.models.linear.model import LinearModel
 from betahat.models.observations import Observations
 from betahat.models.snapshot import LARGE, Seal
 from betahat.solvers.linear.solution import Solved

@@ -16,8 +16,8 @@ from betahat.core.values import Array, Layout
 from betahat.inference.estimate import Description, Estimate
 from betahat.inference.linear.curve import LinearCurve
 from betahat.inference.linear.notes import linear_notes
-from betahat.models.linear import LinearModel, PolynomialModel
-from betahat.models.linear_rows import restored_rows, stored_rows
+from betahat.models.linear.model import LinearModel, PolynomialModel
+from betahat.models.linear.rows import restored_rows, stored_rows
 from betahat.models.observations import Observations
 from betahat.models.parameters import Parameters
 from betahat.solvers.linear.basis import Basis
@@ -158,7 +158,7 @@ class Paraboloid:
 
     def resample(self, estimate: Estimate, generator: Any) -> Iterator[Array]:
         """Yield the coefficients for one resampling of the residuals after another."""
-        from betahat.inference.bootstrap import resampled
+        from betahat.inference.uncertainty.bootstrap import resampled
 
         curve = self.estimate.curve
         for data in resampled(estimate, estimate.observations, generator):

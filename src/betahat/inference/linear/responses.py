@@ -9,11 +9,11 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.values import Array
-from betahat.models.linear import LinearModel
+from betahat.models.linear.model import LinearModel
 from betahat.models.observations import NOTHING, Mask, Observations
 from betahat.solvers.linear.solution import Solved
+from betahat.solvers.squares.weighting import Weighting
 from betahat.solvers.triangular import length
-from betahat.solvers.weighting import Weighting
 
 
 class Responses:

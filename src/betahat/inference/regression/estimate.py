@@ -13,7 +13,7 @@ from betahat.core.values import Array
 from betahat.inference.estimate import Estimate
 from betahat.inference.regression.objective import Deviance
 from betahat.inference.regression.outcome import Outcome
-from betahat.models.families import GAUSSIAN
+from betahat.models.regression.families import GAUSSIAN
 
 
 @dataclass(slots=True, kw_only=True)

@@ -11,8 +11,8 @@ from betahat.core.notes import Note, listing
 from betahat.formulas.design import INTERCEPT
 from betahat.inference.linear.notes import aliased_note
 from betahat.inference.regression.outcome import Outcome
-from betahat.models.families import Binomial
 from betahat.models.observations import Labels
+from betahat.models.regression.families import Binomial
 from betahat.solvers.glm.problem import Separation
 
 

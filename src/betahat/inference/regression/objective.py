@@ -13,8 +13,8 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.inference.regression.outcome import Outcome
-from betahat.models.families import GAUSSIAN
 from betahat.models.parameters import Parameters
+from betahat.models.regression.families import GAUSSIAN
 from betahat.solvers.glm.firth import Penalised
 from betahat.solvers.glm.fitting import solve
 from betahat.solvers.glm.newton import Stop

@@ -11,9 +11,9 @@ from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.values import Array
 from betahat.inference.estimate import Description
-from betahat.models.families import Sample
 from betahat.models.observations import Mask
-from betahat.models.regression import Model
+from betahat.models.regression.families import Sample
+from betahat.models.regression.model import Model
 from betahat.solvers.glm.fitting import solve
 from betahat.solvers.glm.problem import Optimum, Problem, panels_of
 from betahat.solvers.glm.sweeps import DEVIANCE, EXPECTED, PEARSON, SLOPE

@@ -12,13 +12,13 @@ from betahat.core.notes import Note, warn
 from betahat.core.values import Array
 from betahat.data.table import as_table
 from betahat.formulas.design import broadcast
-from betahat.inference.bands import scatter_of_new
 from betahat.inference.regression.estimate import RegressionEstimate
 from betahat.inference.regression.outcome import lengths, moved_by
-from betahat.inference.wald import quantile
-from betahat.models.families import GAUSSIAN
-from betahat.models.formula import column_named
+from betahat.inference.uncertainty.bands import scatter_of_new
+from betahat.inference.uncertainty.wald import quantile
+from betahat.models.regression.families import GAUSSIAN
 from betahat.models.snapshot import floats
+from betahat.models.squares.formula import column_named
 from betahat.solvers.glm.sweeps import SLOPE
 
 

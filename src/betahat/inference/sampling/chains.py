@@ -9,7 +9,7 @@ from betahat.core.notes import Note
 from betahat.core.values import Array
 from betahat.inference.sampling.task import Outline, Task
 from betahat.models.parameters import Parameters
-from betahat.models.samplers import Ensemble
+from betahat.models.sampling.samplers import Ensemble
 
 
 class Tally(NamedTuple):

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from betahat.core.values import Array
 from betahat.inference.sampling.task import Task, no_density
-from betahat.models.target import Target, tentatively
+from betahat.models.sampling.target import Target, tentatively
 
 Density = Callable[[Array], float]
 

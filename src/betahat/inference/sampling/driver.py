@@ -15,7 +15,7 @@ from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.inference.sampling.options import Options
 from betahat.inference.sampling.task import Task
-from betahat.models.samplers import Ensemble, Job, PythonSampler, Sampler
+from betahat.models.sampling.samplers import Ensemble, Job, PythonSampler, Sampler
 
 #: In seconds: a spell, the least work that is worth a thread, and the wait for a progress bar.
 _SPELL, _WORTH_SHARING, _PATIENCE = 0.1, 4e-4, 2.0

@@ -12,8 +12,8 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.values import Array, Layout
-from betahat.models.moves import Proposal
 from betahat.models.observations import Mask
+from betahat.models.sampling.moves import Proposal
 from betahat.models.snapshot import floats
 
 _METHODS = ("nuts", "metropolis", "gibbs")

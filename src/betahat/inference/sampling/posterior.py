@@ -19,7 +19,7 @@ from betahat.inference.sampling.run import run
 from betahat.inference.sampling.task import new_task
 from betahat.models.calls import Call
 from betahat.models.parameters import Grouped, Parameters
-from betahat.models.target import Target
+from betahat.models.sampling.target import Target
 
 
 @dataclass

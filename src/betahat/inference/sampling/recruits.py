@@ -11,7 +11,7 @@ from betahat.core.values import Array
 from betahat.inference.sampling import dispersal, warm_up
 from betahat.inference.sampling.driver import Driver
 from betahat.inference.sampling.options import Options
-from betahat.models.samplers import Ensemble
+from betahat.models.sampling.samplers import Ensemble
 from betahat.solvers.sampling.chain import Chain
 
 #: Gives a factor that suits the density, from the scales of the coordinates taken one by one.

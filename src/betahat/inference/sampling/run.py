@@ -21,7 +21,7 @@ from betahat.inference.sampling.options import Draw, Options, new_record
 from betahat.inference.sampling.recruits import Recruiter, Shaper
 from betahat.inference.sampling.task import Task, choose_sampler, in_python
 from betahat.models.compiled import DISAGREES
-from betahat.models.samplers import Ensemble, Sampler
+from betahat.models.sampling.samplers import Ensemble, Sampler
 
 #: The usual number of draws from each chain, for NUTS and for the samplers that mix more slowly.
 _NUTS_DRAWS, _OTHER_DRAWS = 2000, 10_000

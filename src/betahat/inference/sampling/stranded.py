@@ -18,7 +18,7 @@ from betahat.inference.sampling import geometry, warm_up
 from betahat.inference.sampling.driver import Driver
 from betahat.inference.sampling.recruits import Recruiter
 from betahat.models.observations import Mask
-from betahat.models.samplers import Ensemble
+from betahat.models.sampling.samplers import Ensemble
 
 #: The code of a note that explains a bad verdict, and means nothing beside a good one.
 UNCONFIRMED = "unconfirmed_mode"

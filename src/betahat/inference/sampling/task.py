@@ -14,13 +14,13 @@ from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.inference.sampling.methods import step_factor, wants_nuts
 from betahat.models.calls import Call, VectorCall
-from betahat.models.compiled_moves import compile_moves
-from betahat.models.moves import Asymmetry, Candidate, Conditional, Move, Proposal
 from betahat.models.observations import Mask
 from betahat.models.parameters import Parameters, check_names
-from betahat.models.samplers import CompiledSampler, PythonSampler, Sampler, compile_target
-from betahat.models.target import Target, read_priors, tentatively
-from betahat.models.transforms import Transform
+from betahat.models.sampling.compiled_moves import compile_moves
+from betahat.models.sampling.moves import Asymmetry, Candidate, Conditional, Move, Proposal
+from betahat.models.sampling.samplers import CompiledSampler, PythonSampler, Sampler, compile_target
+from betahat.models.sampling.target import Target, read_priors, tentatively
+from betahat.models.sampling.transforms import Transform
 
 
 def no_density(*_: Any, **__: Any) -> float:

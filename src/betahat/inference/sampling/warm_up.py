@@ -11,7 +11,7 @@ import numpy as np
 from betahat.core.values import Array
 from betahat.inference.sampling import geometry
 from betahat.inference.sampling.driver import Driver
-from betahat.models.samplers import Ensemble
+from betahat.models.sampling.samplers import Ensemble
 
 #: Where the windows end, as shares of the burn-in. The last only tunes the length of the steps.
 _ENDS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.85)

@@ -16,14 +16,14 @@ from betahat.core.values import Array
 from betahat.inference.search import structure
 from betahat.inference.search.clues import Clues
 from betahat.inference.search.scales import Scales
-from betahat.models.exploration import PythonTables, guarded, thinned
-from betahat.models.residuals import CompiledModel, Model
-from betahat.solvers import least_squares
-from betahat.solvers.descent import Descent
+from betahat.models.squares.exploration import PythonTables, guarded, thinned
+from betahat.models.squares.residuals import CompiledModel, Model
 from betahat.solvers.search import hunt
 from betahat.solvers.search.hunt import MINIMA, SHORTLIST, Finds, Plan
 from betahat.solvers.search.separable import Separation, tabulate_stream
 from betahat.solvers.search.symmetries import make_canonical
+from betahat.solvers.squares import least_squares
+from betahat.solvers.squares.descent import Descent
 
 #: The pool is drawn in this many lots, each of this many points.
 _LOTS, _LOT = 4, 256

@@ -9,14 +9,14 @@ import numpy as np
 
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array
-from betahat.inference import scatter
-from betahat.inference.diagnosis import named
-from betahat.inference.minimum import DEFAULTS, Run, Settings
 from betahat.inference.search.explorer import Explorer
 from betahat.inference.search.steps import place_step
-from betahat.models.exploration import hushed
-from betahat.models.residuals import Model
-from betahat.solvers.descent import Stop
+from betahat.inference.squares import scatter
+from betahat.inference.squares.diagnosis import named
+from betahat.inference.squares.minimum import DEFAULTS, Run, Settings
+from betahat.models.squares.exploration import hushed
+from betahat.models.squares.residuals import Model
+from betahat.solvers.squares.descent import Stop
 
 #: A larger model is only ever fitted from its start.
 MAX_PARAMETERS = 60

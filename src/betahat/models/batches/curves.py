@@ -12,11 +12,11 @@ from betahat.core.values import Array
 from betahat.models.batches.options import RowOptions, entries, parameters_of
 from betahat.models.batches.rows import Chunk, Rows, length, role
 from betahat.models.calls import CurveCall
-from betahat.models.curves import FunctionCurve
 from betahat.models.observations import Labels
 from betahat.models.parameters import Parameters
 from betahat.models.signature import by_position, signature_of
 from betahat.models.snapshot import arrays_in, predictors
+from betahat.models.squares.curves import FunctionCurve
 from betahat.solvers.scans import all_finite
 
 

@@ -39,7 +39,7 @@ class RowSystem:
         args = args if self.named else tuple(args.values())
         if callable(self.f):
             return call_on_unknowns(self.f, self.start, None, self.fixed, args)
-        from betahat.models.equations import call_on_equations
+        from betahat.models.roots.equations import call_on_equations
 
         call, self.labels = call_on_equations(self.f, self.start, None, self.fixed, args)
         return call

@@ -12,7 +12,7 @@ from betahat.models.external.evaluations import Evaluations
 from betahat.models.external.jacobian import Jacobian
 from betahat.models.external.noise import Line, Noise
 from betahat.models.observations import Observations
-from betahat.solvers.descent import EPSILON, Descent
+from betahat.solvers.squares.descent import EPSILON, Descent
 
 #: The spacing at which noise is sought, as a share of each parameter's size.
 _SPACING = 1e-4

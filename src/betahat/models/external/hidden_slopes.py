@@ -12,7 +12,7 @@ import numpy as np
 
 from betahat.core.values import Array
 from betahat.models.external.jacobian import Jacobian
-from betahat.solvers.descent import Descent
+from betahat.solvers.squares.descent import Descent
 
 #: The moves, as shares of the parameters' sizes.
 _SHARES = np.array([0.02, -0.02, 0.15, -0.15])

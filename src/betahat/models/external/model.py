@@ -15,8 +15,8 @@ from betahat.models.external.jacobian import Jacobian
 from betahat.models.external.resumption import TRIES
 from betahat.models.observations import Observations
 from betahat.models.parameters import Parameters
-from betahat.solvers import least_squares, steps, stored
-from betahat.solvers.descent import EPSILON, Descent, Stop
+from betahat.solvers.squares import least_squares, steps, stored
+from betahat.solvers.squares.descent import EPSILON, Descent, Stop
 
 #: A step of fewer standard errors than this is not worth an evaluation.
 NEGLIGIBLE_STEP = 0.01

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.solvers.descent import EPSILON
+from betahat.solvers.squares.descent import EPSILON
 
 #: Places along the line. They are uneven, or the rounding of a straight line could be straight.
 _PLACES = np.array([1.0, -0.83, 2.13, -1.91, 0.47, -1.37, 1.61, -0.41, 2.71, -2.53, 3.17, -3.07])

@@ -15,7 +15,7 @@ from betahat.models.external.batches import Runner
 from betahat.models.external.journal import Journal, Key, unpacked
 from betahat.models.external.parts import Outcome
 from betahat.models.observations import Observations
-from betahat.solvers.descent import EPSILON
+from betahat.solvers.squares.descent import EPSILON
 
 #: Since a program may fail by chance, it gets this many tries where all depends on one run.
 TRIES = 4

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.core.values import Array
-from betahat.solvers import appraisal
 from betahat.solvers.batch.records import (
     EVALUATIONS,
     NOBS,
@@ -23,13 +22,14 @@ from betahat.solvers.batch.records import (
     Status,
 )
 from betahat.solvers.batch.sprint import descend
-from betahat.solvers.descent import Descent, Stop
 from betahat.solvers.jit import inline, kernel, two_way
-from betahat.solvers.streaming import Stream, aligned, appraise
-from betahat.solvers.survey import MAX_RESTARTS, Findings, survey
+from betahat.solvers.squares import appraisal
+from betahat.solvers.squares.descent import Descent, Stop
+from betahat.solvers.squares.streaming import Stream, aligned, appraise
+from betahat.solvers.squares.survey import MAX_RESTARTS, Findings, survey
+from betahat.solvers.squares.verdict import covariance_tolerance
+from betahat.solvers.squares.weighting import Weighting
 from betahat.solvers.triangular import clear, copy, dot
-from betahat.solvers.verdict import covariance_tolerance
-from betahat.solvers.weighting import Weighting
 
 Room = tuple[Array, Array, Array]
 

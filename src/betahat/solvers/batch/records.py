@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from betahat.core.values import Array
 from betahat.solvers.jit import allocating_kernel, inline, vector_kernel
 from betahat.solvers.scans import checksum
-from betahat.solvers.weighting import Weighting
+from betahat.solvers.squares.weighting import Weighting
 
 Records = NDArray[Any]
 

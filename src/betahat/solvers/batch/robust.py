@@ -6,7 +6,6 @@ import math
 from typing import NamedTuple
 
 from betahat.core.values import Array
-from betahat.solvers import losses, streaming
 from betahat.solvers.batch.fits import Sheet, stream_of
 from betahat.solvers.batch.records import (
     EVALUATIONS,
@@ -19,12 +18,13 @@ from betahat.solvers.batch.records import (
     base_weight,
 )
 from betahat.solvers.batch.sprint import descend
-from betahat.solvers.descent import Descent, Stop
 from betahat.solvers.jit import kernel, two_way
-from betahat.solvers.losses import Loss
-from betahat.solvers.streaming import Stream
+from betahat.solvers.squares import losses, streaming
+from betahat.solvers.squares.descent import Descent, Stop
+from betahat.solvers.squares.losses import Loss
+from betahat.solvers.squares.streaming import Stream
+from betahat.solvers.squares.weighting import Weighting
 from betahat.solvers.triangular import copy
-from betahat.solvers.weighting import Weighting
 
 #: The weights have settled when a step is this many standard errors, or roughly so at the second.
 _SETTLED, _ROUGHLY = 1e-7, 0.1

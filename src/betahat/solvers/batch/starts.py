@@ -6,18 +6,18 @@ import math
 from typing import NamedTuple
 
 from betahat.core.values import Array
-from betahat.solvers import least_squares
 from betahat.solvers.batch.fits import Sheet, stream_of
 from betahat.solvers.batch.records import EVALUATIONS, NOBS, POINT, STATUS, Status
-from betahat.solvers.descent import Descent
 from betahat.solvers.jit import kernel, two_way
 from betahat.solvers.search import hunt
 from betahat.solvers.search.hunt import Finds, Plan
 from betahat.solvers.search.separable import Separation
 from betahat.solvers.search.symmetries import make_canonical
-from betahat.solvers.streaming import Stream
+from betahat.solvers.squares import least_squares
+from betahat.solvers.squares.descent import Descent
+from betahat.solvers.squares.streaming import Stream
+from betahat.solvers.squares.weighting import signal
 from betahat.solvers.triangular import clear, copy, dot
-from betahat.solvers.weighting import signal
 
 #: Of this many lots in a pool, the last pays no heed to a partial start.
 _LOTS = 4

@@ -9,8 +9,8 @@ from betahat.linalg.triangular import EPS, SAFE_INFLATION
 from betahat.solvers.jit import allocating_kernel, kernel
 from betahat.solvers.linear.design import Design, fill, new_tiles
 from betahat.solvers.linear.passes import TILE, refine, total_inflation
+from betahat.solvers.squares.weighting import absorb
 from betahat.solvers.triangular import cholesky, clear, dot, solve_lower
-from betahat.solvers.weighting import absorb
 
 #: Squared lengths of columns whose products, and the errors of those, stay in the range of a float.
 SHORTEST, LONGEST = 1e-100, 1e100

@@ -10,7 +10,6 @@ import math
 from typing import Any
 
 from betahat.core.values import Array
-from betahat.solvers.descent import EPSILON
 from betahat.solvers.jit import kernel, two_way
 from betahat.solvers.minimize import quadratic
 from betahat.solvers.minimize.valley import (
@@ -22,6 +21,7 @@ from betahat.solvers.minimize.valley import (
     measure,
     move,
 )
+from betahat.solvers.squares.descent import EPSILON
 from betahat.solvers.triangular import copy, dot
 
 #: Shares of the predicted fall in cost: enough to take a step, and to trust a longer one.

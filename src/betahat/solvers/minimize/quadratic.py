@@ -11,9 +11,9 @@ from __future__ import annotations
 import math
 
 from betahat.core.values import Array
-from betahat.solvers.descent import EPSILON
 from betahat.solvers.jit import kernel
 from betahat.solvers.minimize.valley import End, Valley, hold_at_bounds
+from betahat.solvers.squares.descent import EPSILON
 from betahat.solvers.triangular import add_multiple, clear, copy, dot, solve_lower, solve_upper
 
 #: A scaled curvature under this is lost in the rounding of the Hessian.

@@ -11,7 +11,6 @@ import math
 from typing import Any
 
 from betahat.core.values import Array
-from betahat.solvers.descent import EPSILON
 from betahat.solvers.jit import kernel, two_way
 from betahat.solvers.minimize.valley import (
     End,
@@ -23,6 +22,7 @@ from betahat.solvers.minimize.valley import (
     measure,
     move,
 )
+from betahat.solvers.squares.descent import EPSILON
 from betahat.solvers.triangular import add_multiple, dot
 
 _SUFFICIENT, _FLATTER = 1e-4, 0.9

@@ -11,9 +11,9 @@ from enum import IntEnum
 from typing import Annotated, Any
 
 from betahat.core.values import Array
-from betahat.solvers.descent import EPSILON, LOG_LENGTH
 from betahat.solvers.jit import kernel, two_way
 from betahat.solvers.scans import all_finite
+from betahat.solvers.squares.descent import EPSILON, LOG_LENGTH
 from betahat.solvers.triangular import copy
 from betahat.solvers.workspace import Vector, Workspace
 

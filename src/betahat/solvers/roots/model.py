@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from betahat.core.values import Array
-from betahat.solvers.descent import EPSILON
 from betahat.solvers.jit import call, implements, inline
 from betahat.solvers.roots.state import Roots
+from betahat.solvers.squares.descent import EPSILON
 
 
 class System(Protocol):

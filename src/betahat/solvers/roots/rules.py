@@ -6,10 +6,10 @@ import math
 
 from betahat.core.values import Array
 from betahat.solvers import trust_region
-from betahat.solvers.descent import EPSILON
 from betahat.solvers.jit import kernel
 from betahat.solvers.roots import elimination
 from betahat.solvers.roots.state import Roots, Rule, inside, misfit, size, weigh_equations
+from betahat.solvers.squares.descent import EPSILON
 from betahat.solvers.triangular import add_block, add_multiple, clear, copy, length
 
 #: A line search gives up below this share of Newton's step.

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from betahat.core.values import Array
-from betahat.solvers.descent import EPSILON
 from betahat.solvers.jit import kernel
 from betahat.solvers.roots.state import Roots, inside
 from betahat.solvers.roots.verdict import scatter, within_noise
+from betahat.solvers.squares.descent import EPSILON
 from betahat.solvers.triangular import clear, copy
 
 _NUDGE = 1e-9

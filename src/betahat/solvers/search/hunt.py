@@ -10,10 +10,10 @@ import math
 from typing import Any, NamedTuple
 
 from betahat.core.values import Array
-from betahat.solvers.descent import Descent
 from betahat.solvers.jit import kernel, two_way
 from betahat.solvers.search.separable import Separation, descend, project, tabulate
-from betahat.solvers.streaming import Stream
+from betahat.solvers.squares.descent import Descent
+from betahat.solvers.squares.streaming import Stream
 from betahat.solvers.triangular import copy, dot, length
 
 #: How many distinct minima are remembered, and how many draws of a round can be followed.

@@ -10,12 +10,12 @@ import math
 from typing import Any, NamedTuple, Protocol
 
 from betahat.core.values import Array
-from betahat.solvers import steps, streaming
-from betahat.solvers.descent import Descent
 from betahat.solvers.jit import implements, kernel, two_way
+from betahat.solvers.squares import steps, streaming
+from betahat.solvers.squares.descent import Descent
+from betahat.solvers.squares.verdict import examine
 from betahat.solvers.triangular import add_block, clear, copy, dot
 from betahat.solvers.trust_region import levenberg_step
-from betahat.solvers.verdict import examine
 
 #: A step that could explain less than this share of the cost is not taken.
 _TOLERANCE = 1e-8

@@ -1,0 +1,1 @@
+"""The forms that a nonlinear least-squares fit may take."""

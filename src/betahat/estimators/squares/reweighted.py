@@ -1,0 +1,176 @@
+"""Fits with a robust loss, or with several responses whose noise levels are to be estimated."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from betahat.core.errors import InputError
+from betahat.core.notes import Note, listing
+from betahat.core.values import Array
+from betahat.estimators.squares.nonlinear import Problem
+from betahat.estimators.squares.variants import quietly, sealed, searching_last, varied
+from betahat.inference.estimate import Estimate
+from betahat.inference.squares.adjusted import adjusted
+from betahat.inference.squares.minimum import Settings
+from betahat.inference.squares.reweighting import Balance, Reweighting
+from betahat.inference.uncertainty.bands import with_errors
+from betahat.models.observations import Observations
+from betahat.solvers.squares.losses import EFFICIENCY, Loss
+from betahat.solvers.squares.weighting import Weighting
+
+_LOSSES = {loss.name.lower(): loss.value for loss in Loss} | {"linear": Loss.SQUARES.value}
+#: Normal noise lies this many deviations out in one row of 16,000.
+_OUTLYING = 4.0
+
+
+def loss_named(name: Any) -> int:
+    """Return the number of a loss, which for least squares is 0."""
+    key = "squares" if name is None else str(name).lower().replace("-", "_")
+    if key not in _LOSSES:
+        raise InputError(
+            f'loss is {name!r}, but it must be "huber", "soft_l1" or "cauchy", or for a curve '
+            'through counts, "poisson".'
+        )
+    return _LOSSES[key]
+
+
+def reweighted(
+    problem: Problem, loss: int, responses: tuple[str, ...], jacobian: Any, settings: Settings
+) -> Estimate:
+    """Return the fit under a loss, or with a noise level for each response."""
+    fit = partial(_reweighted, problem, loss, responses, jacobian)
+    return searching_last(fit, problem, settings) if loss else fit(settings)
+
+
+def _reweighted(
+    problem: Problem, loss: int, responses: tuple[str, ...], jacobian: Any, settings: Settings
+) -> Estimate:
+    """Go on from the least-squares fit, and end with one more, which judges the answer."""
+    first = quietly(partial(problem.solve, jacobian, settings))
+    data = first.observations
+    if not loss and (data.absolute or len(responses) < 2):
+        return first
+    if data.weighting == Weighting.COVARIANCE:
+        raise InputError("A robust loss needs independent errors, so sigma cannot be a matrix.")
+    if first.dof < 1:
+        raise InputError("Too few rows: none is left over from which to estimate the noise.")
+    if first.notes and first.notes[0].code == "stopped":
+        return first
+    counts = data.used.reshape(-1, len(responses) or 1).sum(axis=0)
+    scheme = Reweighting(first.objective, data, loss, first.rank * counts / data.nobs)  # type: ignore[arg-type]
+    _check_freedom(counts - scheme.ranks, responses)
+    local = settings._replace(search=False, callback=None)
+
+    def final(balance: Balance) -> Estimate:
+        other = varied(problem, balance.point, scheme.equivalent(balance))
+        return quietly(partial(other.solve, jacobian, local))
+
+    start = problem.call.parameters.start
+    if loss and settings.search is not False and (smooth := _without_spikes(first)):
+        other = varied(problem, None, smooth)
+        start = scheme.parameters.select(quietly(partial(other.solve, jacobian, settings)).params)
+    balance = _best_balance(scheme, start)
+    last = final(balance)
+    if len(responses) > 1 and last.converged:
+        scheme.ranks = _leverages(last, len(responses), scheme.ranks)
+        _check_freedom(counts - scheme.ranks, responses)
+        last = final(balance := scheme.settle(balance.point))
+    if not balance.settled:
+        message = "The weights of the rows did not settle. Try another start, or another loss."
+        last.converged, last.notes = False, (Note("no_convergence", (), message, True), *last.notes)
+    last.evaluations += first.evaluations + scheme.turns
+    return _presented(last, scheme, balance, problem, responses)
+
+
+def _without_spikes(estimate: Estimate) -> Observations | None:
+    """Return the running medians of the data along their only predictor, to seek a start in."""
+    data, about = estimate.observations, estimate.describe()
+    if [x.size for _, x in about.predictors] != [data.y.size]:
+        return None
+    rows = np.flatnonzero(data.used)
+    keys = [about.predictors[0][1].ravel(), *(about.groups[1:] if about.groups else ())]
+    rows, reach = rows[np.lexsort([key[rows] for key in keys])], 1 + (len(rows) >= 30)
+    windows = sliding_window_view(np.pad(data.y[rows], reach, "reflect"), 2 * reach + 1)
+    y = data.y.copy()
+    y[rows] = np.sort(windows)[:, reach]
+    return replace(data, y=y)
+
+
+def _best_balance(scheme: Reweighting, start: Array) -> Balance:
+    """Outliers may drag least squares into another valley, so another start is tried too."""
+    if not scheme.loss:
+        return scheme.settle(scheme.squares.best)
+    # Huber's loss is convex, and so it leads the way for Cauchy's, which is not.
+    guide = replace(scheme, loss=Loss.HUBER.value) if scheme.loss == Loss.CAUCHY else scheme
+    with np.errstate(all="ignore"):
+        ends = [
+            scheme.settle(guide.settle(scheme.squares.best, 0.1).point, 0.1),
+            scheme.settle(start, 0.1),
+        ]
+        scales = np.fmin(*(end.scales for end in ends))
+        totals = np.nan_to_num([scheme.total(end, scales) for end in ends], nan=math.inf)
+        return scheme.settle(ends[totals.argmin()].point)
+
+
+def _leverages(estimate: Estimate, width: int, default: Array) -> Array:
+    """Return how many parameters each response pays for, as REML counts them (Harville, 1977)."""
+    data = estimate.observations
+    errors = np.ravel(with_errors(estimate, None)[1]) / estimate.noise_level()
+    shares = (data.weighted_changes(errors)[0] ** 2).reshape(-1, width).sum(axis=0)
+    return shares if np.isfinite(shares).all() else default
+
+
+def _check_freedom(freedom: Array, responses: tuple[str, ...]) -> None:
+    if names := [name for name, left in zip(responses, freedom, strict=False) if left < 0.5]:
+        raise InputError(
+            f"{listing(names)} has too few values for its noise level to be estimated. "
+            "Give sigma for each response."
+        )
+
+
+def _presented(
+    last: Estimate, scheme: Reweighting, balance: Balance, problem: Problem, names: tuple[str, ...]
+) -> Estimate:
+    """Put the user's data back in place of those that the last fit was given."""
+    data, scales, robust = scheme.data, balance.scales, bool(scheme.loss)
+    level = last.noise_level() if last.rss else 1.0
+    if data.absolute:  # The errors are at least those that sigma implies.
+        level = max(level, EFFICIENCY**-0.5)
+    counts = np.sum(~np.isnan(balance.residuals), axis=1)
+    costs = (data.weighted(last.fitted())[0].reshape(-1, len(scales)) ** 2).sum(axis=0)
+    with np.errstate(divide="ignore"):
+        likelihood = data.log_scale() - counts @ (1 + np.log(2 * math.pi * costs / counts)) / 2
+    details, notes, doubted = {}, last.notes, np.empty(0, int)
+    if robust:
+        notes = tuple(note for note in notes if note.code != "outliers")
+        scheme.squares = last.objective  # type: ignore[assignment]
+        sizes = listing(f"{scale:.4g}" for scale in scales)
+        details["Loss"] = f"{Loss(scheme.loss).name.lower()}, at a scale of {sizes}"
+        outlying = (abs(balance.residuals) > _OUTLYING * scales[:, None]).T.ravel()
+        if (doubted := np.flatnonzero(outlying)).size:
+            message = (
+                f"More than {_OUTLYING:g} scales from the fit: {problem.labels.rows(outlying)}."
+            )
+            notes += (Note("outliers", (), message),)
+    return adjusted(
+        last,
+        details,
+        observations=data,
+        fitted=sealed(problem, data, last.fitted),
+        rss=float(costs.sum()),
+        notes=notes,
+        objective=scheme if robust else last.objective,
+        level=level,
+        noise=level * scales if len(scales) > 1 else level * scales.item(),
+        freedom=math.inf if data.absolute else float(min(counts - scheme.ranks)),
+        likelihood=math.nan if robust else float(likelihood),
+        noise_parameters=len(scales),
+        robust=robust,
+        doubted=doubted,
+    )

@@ -1,0 +1,1 @@
+"""The fit of a program whose runs are slow and noisy."""

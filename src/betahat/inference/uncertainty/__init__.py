@@ -1,0 +1,1 @@
+"""How well a fit is known: covariances, intervals and bands, for every kind of fit."""

@@ -1,0 +1,1 @@
+"""Totals as models: a log-likelihood, a log density or a cost, with their derivatives."""

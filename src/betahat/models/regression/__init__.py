@@ -1,0 +1,1 @@
+"""Linear and generalised linear models, written as in R: their families, links and data."""

@@ -1,0 +1,108 @@
+"""From a formula and a table, or from a matrix, to a checked `Model`."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from betahat.core.errors import InputError
+from betahat.core.values import Array, Layout
+from betahat.data.factors import Factor
+from betahat.data.table import as_table
+from betahat.formulas.design import MAX_COLUMNS, Coding, Frame, expand, settle_levels
+from betahat.formulas.terms import names_in, parse_terms
+from betahat.formulas.transforms import missing
+from betahat.formulas.variables import Scope
+from betahat.models.linear.rows import as_rows, column_names, dense
+from betahat.models.observations import NOTHING, Labels, Observations
+from betahat.models.regression.model import Model, Wording
+from betahat.models.regression.responses import as_response
+from betahat.models.regression.rows import Options, Rows
+from betahat.solvers.scans import all_finite
+
+
+class Tabulated(NamedTuple):
+    """A model, with what only the fitting of it needs."""
+
+    model: Model
+    observations: Observations
+    labels: Labels
+    clusters: Factor | None
+
+
+def of_formula(formula: str, data: Any, options: Options) -> Tabulated:
+    """Evaluate a formula as R would."""
+    named = tuple(option for option in options[:3] if isinstance(option, str))
+    table = as_table(data, names_in(formula) + named)
+    terms, scope = parse_terms(formula, table.names), Scope(table)
+    with np.errstate(all="ignore"):
+        response = terms.response(scope)
+    frame, wording = Frame(terms, scope), Wording(formula.strip(), terms.response.label)
+    rows, gaps = Rows(response, table, options, wording), frame.gaps()
+    rows.leave_out(gaps | frame.gaps_of_removed())
+    rows.note_undefined(scope.gaps, gaps)
+    rows.notes += terms.notes
+    coding = settle_levels(frame, formula, rows.complete)
+    x, names, wording.terms = expand(frame, rows.count)
+    if rows.missing.size:
+        x[rows.missing] = 0
+    if not all_finite(x.ravel("K")):
+        _refuse_infinite(x, names, rows.labels)
+    return _assemble(rows, _layout(names), x, frame.offset(), coding)
+
+
+def of_matrix(matrix: Any, response: Any, options: Options) -> Tabulated:
+    """Take the columns of a matrix as they are."""
+    x = dense(as_rows(matrix, "X"))
+    x = x.reshape(-1, 1) if x.ndim == 1 else x
+    if x.ndim != 2 or not x.shape[1]:
+        raise InputError(f"X must be a matrix with at least one column, not of shape {x.shape}.")
+    if x.shape[1] > MAX_COLUMNS:
+        raise InputError(f"X has {x.shape[1]:,} columns, but the limit is {MAX_COLUMNS:,}.")
+    names = column_names(matrix) if hasattr(matrix, "columns") else ()
+    layout = _layout(names) if names else _unnamed(x.shape[1])
+    rows = Rows(as_response(response), None, options, Wording("y ~ X", "y"))
+    if rows.count != len(x):
+        raise InputError(f"X has {len(x):,} rows, but y has {rows.count:,}.")
+    if all_finite(x.ravel("K")):
+        rows.leave_out({})
+    else:
+        rows.leave_out({"X": missing(x)})
+        x = np.where(rows.missing[:, None], 0, x) if rows.missing.size else x
+        _refuse_infinite(x, layout.names, rows.labels)
+    return _assemble(rows, layout, x, None, None)
+
+
+def _assemble(
+    rows: Rows, layout: Layout, x: Array, own_offset: Array | None, coding: Coding | None
+) -> Tabulated:
+    options, (data, weights, trials) = rows.options, rows.observe()
+    offset, offsets = NOTHING, [each for each in (own_offset, rows.offset) if each is not None]
+    if offsets:
+        offset = np.where(rows.missing if rows.missing.size else False, 0, sum(offsets))
+        _refuse_infinite(offset[:, None], ("The offset",), rows.labels)
+    arrays = x, data.y, weights, offset, trials, rows.missing
+    extra = rows.offset is not None
+    model = Model(layout, *arrays, options.family, options.link, rows.wording, coding, extra)
+    return Tabulated(model, data, rows.labels, rows.clusters(data))
+
+
+@lru_cache(maxsize=64)
+def _layout(names: tuple[str, ...]) -> Layout:
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"Two coefficients would be called {twice!r}. Rename a column or a level.")
+    return Layout(names)
+
+
+@lru_cache(maxsize=16)
+def _unnamed(width: int) -> Layout:
+    return Layout(f"p{k}" for k in range(width))
+
+
+def _refuse_infinite(x: Array, names: tuple[str, ...], labels: Labels) -> None:
+    for name, column in zip(names, x.T, strict=True):
+        if not np.isfinite(column).all():
+            raise InputError(f"{name} is infinite at {labels.rows(~np.isfinite(column))}.")

@@ -1,0 +1,1 @@
+"""The density that is sampled, and the moves that explore it."""

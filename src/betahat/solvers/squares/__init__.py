@@ -1,0 +1,1 @@
+"""Nonlinear least squares. `least_squares` has the loop, and is the place to start."""
