@@ -80,9 +80,9 @@ def test_a_long_run_shows_progress_and_stops_on_ctrl_c(monkeypatch, capsys):
 
 
 def compilations():
-    from betahat.compiler.gauss_newton import stepping_routine_for
+    from betahat.compiler.routine import routine_for
 
-    return stepping_routine_for.cache_info().misses
+    return routine_for.cache_info().misses
 
 
 class Assassin:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from itertools import compress
 from operator import add
 
 from betahat.compiler.factoring import total
-from betahat.compiler.graph import BILINEAR, STRUCTURE, Node, ancestry
+from betahat.compiler.graph import MOVES, STRUCTURE, Node, ancestry
 from betahat.compiler.partials import STEPWISE, call, reduction_slope, slope
 
 PARAMETER_LEAVES = ("parameter", "parameters")
 _MAX_LISTED_DERIVATIVES = 400
 
 Tangent = Node | None  # None is a derivative known to be zero
+#: The change in a node, from those in its arguments.
+Rule = Callable[[Node, list[Tangent]], Node]
 
 
 def tangents(outputs: Sequence[Node], seeds: Mapping[Node, Node]) -> list[Tangent]:
@@ -21,19 +24,39 @@ def tangents(outputs: Sequence[Node], seeds: Mapping[Node, Node]) -> list[Tangen
 
     A result is a scalar if it is the same for every element.
     """
+    return carried_forward(outputs, seeds, _through_elementwise, _through_structure)
+
+
+def carried_forward(
+    outputs: Sequence[Node], seeds: Mapping[Node, Node], elementwise: Rule, structure: Rule
+) -> list[Tangent]:
+    """Carry changes in some leaves to the outputs, by a rule for each kind of arithmetic.
+
+    An operation that only selects or moves values does the same to their changes.
+    """
     found: dict[Node, Tangent] = dict(seeds)
     for node in ancestry(outputs):
         incoming = [found.get(arg) for arg in node.args]
-        if node.op not in STEPWISE and any(incoming):
-            rule = _through_structure if node.op in STRUCTURE else _through_elementwise
-            found[node] = rule(node, incoming)
+        if node.op in STEPWISE or not any(incoming):
+            continue
+        if node.op == "where":  # not a product, so that a NaN in the branch not taken stays there
+            found[node] = call("where", node.args[0], incoming[1] or 0, incoming[2] or 0)
+        elif node.op == "join":
+            found[node] = node.with_args(*in_full(node, incoming))
+        elif node.op in MOVES:  # any other arguments are positions
+            found[node] = node.with_args(in_full(node, incoming)[0], *node.args[1:])
+        else:
+            found[node] = (structure if node.op in STRUCTURE else elementwise)(node, incoming)
     return [found.get(output) for output in outputs]
 
 
+def in_full(node: Node, incoming: list[Tangent]) -> list[Node]:
+    """Return the changes in a node's arguments, each with the extent of its argument."""
+    pairs = zip(incoming, node.args, strict=True)
+    return [node.graph.spread(change or 0, arg.extent) for change, arg in pairs]
+
+
 def _through_elementwise(node: Node, incoming: list[Tangent]) -> Node:
-    if node.op == "where":
-        # A selection, not a product, so that a NaN in the branch not taken stays there.
-        return call("where", node.args[0], incoming[1] or 0, incoming[2] or 0)
     terms = []
     for position, change in enumerate(incoming):
         if change is None:
@@ -47,25 +70,18 @@ def _through_elementwise(node: Node, incoming: list[Tangent]) -> Node:
 
 
 def _through_structure(node: Node, incoming: list[Tangent]) -> Node:
-    graph, args, first = node.graph, node.args, incoming[0] or node.graph.operand(0)
-    changes = [graph.spread(d or 0, arg.extent) for d, arg in zip(incoming, args, strict=True)]
-
-    def repeated(*new_args: Node) -> Node:
-        return graph.node(node.op, *new_args, extent=node.extent)
-
+    first, extent = incoming[0] or node.graph.operand(0), node.args[0].extent
     match node.op:
-        case "join":
-            return repeated(*changes)
         case "sum":
-            return total(first, args[0].extent)
+            return total(first, extent)
         case "amax" | "prod":
-            return total(call("scale", reduction_slope(node), first), args[0].extent)
-        case op if op in BILINEAR:
-            (a, v, stride), (da, dv, _) = args, changes
-            terms = (repeated(da, v, stride), repeated(a, dv, stride))
-            return reduce(add, [term for term, d in zip(terms, incoming, strict=False) if d])
-        case _:  # linear in the first argument; any others are positions
-            return repeated(changes[0], *args[1:])
+            return total(call("scale", reduction_slope(node), first), extent)
+        case "cumsum":
+            return node.with_args(*in_full(node, incoming))
+        case _:  # bilinear
+            (a, v, stride), (da, dv, _) = node.args, in_full(node, incoming)
+            terms = node.with_args(da, v, stride), node.with_args(a, dv, stride)
+            return reduce(add, compress(terms, incoming))
 
 
 def jacobian(output: Node, parameters: int) -> list[Node]:

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
 from itertools import combinations_with_replacement
 
-from betahat.compiler.derivatives import jacobian
 from betahat.compiler.emitter import Emitter, Signature
 from betahat.compiler.floating import mad
 from betahat.compiler.graph import Node, ancestry
 from betahat.compiler.ir import DOUBLE, INTEGER, POINTER, Type, Value, Variable
 from betahat.compiler.rounding import BoundedRoutine
-from betahat.compiler.routine import Code, Routine, vector_width
-from betahat.compiler.tape import Step, UntraceableError, to_graph
+from betahat.compiler.routine import Routine
+from betahat.compiler.tape import Step
 
 #: The algebra grows as the cube of the parameters, and is not unrolled for more than this.
 _MAX_PARAMETERS = 12
@@ -93,27 +91,12 @@ class SteppingRoutine(Routine):
 
     def __init__(self, steps: Sequence[Step], output: int, extents: int, width: int) -> None:
         super().__init__(steps, output, extents, width)
-        self.step, value, size = 0, to_graph(steps, output), self.signature.parameters
-        slopes = jacobian(value, size) if size <= _MAX_PARAMETERS else []
-        if slopes and all(node.op != "direction" for node in ancestry(slopes)):
-            code = Code(GaussNewton(value, slopes, self.signature, width))
-            self.step, own_cells = code.addresses["step"], self.scratch_cells
-            self.scratch_cells = lambda sizes: max(own_cells(sizes), code.scratch_cells(sizes))
+        self.step = 0
+        listed = all(node.op != "direction" for node in ancestry(self.slopes))
+        if listed and self.signature.parameters <= _MAX_PARAMETERS:
+            emitter = GaussNewton(self.value, self.slopes, self.signature, width)
+            self.step = self.code.add(emitter)["step"]
 
 
 class SteppingSystem(SteppingRoutine, BoundedRoutine):
     """The same for equations, whose Gauss-Newton step is Newton's."""
-
-
-@lru_cache(maxsize=256)
-def stepping_routine_for(
-    steps: tuple[Step, ...], output: int, extents: int, kind: type[Routine] = SteppingRoutine
-) -> Routine | str:
-    """Return the routine for a tape's structure, or the construct that prevents one."""
-    try:
-        return kind(steps, output, extents, vector_width())
-    except UntraceableError as error:
-        return str(error)
-
-
-stepping_system_for = partial(stepping_routine_for, kind=SteppingSystem)

@@ -36,8 +36,8 @@ from collections.abc import Iterable
 
 REDUCTIONS = frozenset({"sum", "prod", "amax"})
 BILINEAR = frozenset({"combine", "dots", "outer"})
-_MOVES = frozenset({"spread", "slice", "shift", "take", "scatter", "join"})
-STRUCTURE = REDUCTIONS | BILINEAR | _MOVES | {"cumsum", "rank"}
+MOVES = frozenset({"spread", "slice", "shift", "take", "scatter", "join"})
+STRUCTURE = REDUCTIONS | BILINEAR | MOVES | {"cumsum", "rank"}
 
 
 class Node:
@@ -58,6 +58,10 @@ class Node:
     def equals(self, value: float) -> bool:
         """Whether this is the given constant."""
         return self.op == "constant" and self.detail == value
+
+    def with_args(self, *args: Node) -> Node:
+        """Return the same operation, with the same extent, on other arguments."""
+        return self.graph.node(self.op, *args, extent=self.extent)
 
     def __add__(self, other: Operand) -> Node:
         return self.graph.apply("add", self, other)

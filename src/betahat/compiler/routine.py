@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import struct
 import threading
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 
 import llvmlite.binding as llvm
@@ -18,7 +19,7 @@ from betahat.compiler.factoring import total
 from betahat.compiler.graph import Node, ancestry
 from betahat.compiler.ir import Module
 from betahat.compiler.partials import STEPWISE
-from betahat.compiler.schedule import loop_extent
+from betahat.compiler.schedule import has_loops
 from betahat.compiler.tape import NUMBER, PARAMETER, Step, UntraceableError, to_graph
 from betahat.core.errors import InputError
 
@@ -29,12 +30,26 @@ _LLVM_LOCK = threading.Lock()
 
 
 class Code:
-    """A module as machine code, which lasts as long as this object."""
+    """Modules as machine code, which lasts as long as this object.
+
+    Attributes:
+        addresses: those of the first module's functions, by name.
+    """
 
     def __init__(self, emitter: Emitter) -> None:
-        self._engine, self.addresses = load(emitter.module)
-        self._scalar_cells = emitter.scalar_cells
-        self._stored = [node.extent for node in emitter.schedule.stored]
+        self._engines: list[llvm.ExecutionEngine] = []
+        self._scalar_cells = 0
+        self._stored: list[int] = []
+        self.addresses = self.add(emitter)
+
+    def add(self, emitter: Emitter) -> dict[str, int]:
+        """Compile a module that shares the scratch memory, and return its functions' addresses."""
+        engine, addresses = load(emitter.module)
+        self._engines.append(engine)
+        self._scalar_cells = max(self._scalar_cells, emitter.scalar_cells)
+        needed = Counter(node.extent for node in emitter.schedule.stored)
+        self._stored = list((Counter(self._stored) | needed).elements())
+        return addresses
 
     def scratch_cells(self, sizes: Sequence[int]) -> int:
         """Return how many doubles of scratch memory the functions need."""
@@ -62,30 +77,35 @@ class _Structure:
 class Routine(_Structure):
     """The functions `prepare` and `rows` of `entries.Rows`, ready to be called by address.
 
-    Without `derivatives`, `rows` writes the values alone.
-
     Attributes:
+        value, slopes: the graph of the function, and of its derivatives as `jacobian` gives them.
         streams: false if each call of `rows` loops over whole arrays, so that one call is best.
         linear: whether the derivatives are the same everywhere.
     """
 
-    def __init__(
-        self, steps: Sequence[Step], output: int, extents: int, width: int, derivatives: bool = True
-    ) -> None:
+    differentiated = True
+
+    def __init__(self, steps: Sequence[Step], output: int, extents: int, width: int) -> None:
         super().__init__(steps, extents)
-        value = to_graph(steps, output)
-        signature = self.signature if derivatives else self.signature._replace(parameters=0)
-        slopes = jacobian(value, signature.parameters) if derivatives else []
-        _check_size([value, *slopes])
-        emitter = entries.Rows(value, slopes, signature, width)
-        code = Code(emitter)
-        self.prepare, self.rows = code.addresses["prepare"], code.addresses["rows"]
-        self.scratch_cells = code.scratch_cells
+        value, count = to_graph(steps, output), self.signature.parameters * self.differentiated
+        self.value, self.slopes = value, jacobian(value, count) if count else []
+        _check_size([value, *self.slopes])
+        emitter = entries.Rows(value, self.slopes, self.signature._replace(parameters=count), width)
+        self.code = Code(emitter)
+        self.prepare, self.rows = self.code.addresses["prepare"], self.code.addresses["rows"]
         stepwise = any(node.op in STEPWISE for node in ancestry([value]))
-        self.linear = not (stepwise or any(n.op in PARAMETER_LEAVES for n in ancestry(slopes)))
-        self.streams = not any(
-            stage[0].extent or loop_extent(stage[0]) for stage in emitter.schedule.per_direction
-        )
+        self.linear = not (stepwise or any(n.op in PARAMETER_LEAVES for n in ancestry(self.slopes)))
+        self.streams = not has_loops(emitter.schedule.per_direction)
+
+
+class ValuesRoutine(Routine):
+    """A routine whose `rows` writes the values alone."""
+
+    differentiated = False
+
+
+#: `Routine` or a subclass.
+Kind = Callable[[Sequence[Step], int, int, int], Routine]
 
 
 class TotalRoutine(_Structure):
@@ -129,12 +149,10 @@ def total_routine_for(steps: tuple[Step, ...], output: int, extents: int) -> Tot
 
 
 @lru_cache(maxsize=256)
-def routine_for(
-    steps: tuple[Step, ...], output: int, extents: int, derivatives: bool = True
-) -> Routine | str:
+def routine_for(kind: Kind, steps: tuple[Step, ...], output: int, extents: int) -> Routine | str:
     """Return the routine for a tape's structure, or the construct that prevents one."""
     try:
-        return Routine(steps, output, extents, vector_width(), derivatives)
+        return kind(steps, output, extents, vector_width())
     except UntraceableError as error:
         return str(error)
 

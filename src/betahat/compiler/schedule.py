@@ -31,6 +31,11 @@ def loop_extent(node: Node) -> int:
     return 0 if node.op in WHOLE_ARRAY else node.extent
 
 
+def has_loops(stages: Sequence[Stage]) -> bool:
+    """Say whether any of the stages passes over a whole array."""
+    return any(stage[0].extent or loop_extent(stage[0]) for stage in stages)
+
+
 class Schedule:
     """The order of work for some outputs.
 

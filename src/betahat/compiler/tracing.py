@@ -11,17 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.compiler import arrays, complex_numbers  # noqa: F401  (they fill the tracer's tables)
-from betahat.compiler.routine import Routine, routine_for
-from betahat.compiler.tape import Step, Tape
+from betahat.compiler.routine import Kind, Routine, routine_for
+from betahat.compiler.tape import Tape
 from betahat.compiler.tracer import Shape, Tracer, lift, operand, shape_of
 
 #: Each path is traced on every call, so many paths would cost more than compiling saves.
 MAX_PATHS = 64
 
 _PACKAGE = str(Path(__file__).parents[1])
-
-#: Finds the machine code for some steps, the one that is the output, and a count of extents.
-Routines = Callable[[tuple[Step, ...], int, int], Routine | str]
 
 
 class Trace(NamedTuple):
@@ -32,15 +29,13 @@ class Trace(NamedTuple):
     shape: Shape
 
 
-def trace(
-    function: Callable[[Tape], Any], parameters: int, routines: Routines = routine_for
-) -> Trace | str:
+def trace(function: Callable[[Tape], Any], parameters: int, kind: Kind = Routine) -> Trace | str:
     """Return the trace of `function`, or the construct that prevents one."""
     result = record(function, parameters)
     if isinstance(result, str):
         return result
     tape = result.tape
-    routine = routines(tuple(tape.steps), result.index, len(tape.sizes))
+    routine = routine_for(kind, tuple(tape.steps), result.index, len(tape.sizes))
     return routine if isinstance(routine, str) else Trace(routine, tape, result.shape)
 
 

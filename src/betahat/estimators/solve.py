@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.compiler.rounding import bounded_routine_for
+from betahat.compiler.rounding import BoundedRoutine
 from betahat.core.errors import ConvergenceError, InputError
 from betahat.core.notes import Note, listing, warn
 from betahat.core.records import Iterate
@@ -89,7 +89,7 @@ class RootProblem:
 
     def solve(self) -> Solution:
         """Find the root, in machine code if that can be done."""
-        obstacle = compiled = compile_call(self._call, bounded_routine_for)
+        obstacle = compiled = compile_call(self._call, BoundedRoutine)
         if not isinstance(compiled, str):
             run = self.run(CompiledSystem(compiled))
             if compiled.checked or compiled.confirm(run.state.x):

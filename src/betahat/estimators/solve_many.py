@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.compiler.gauss_newton import stepping_system_for
+from betahat.compiler.gauss_newton import SteppingSystem
 from betahat.compiler.tape import UntraceableError
 from betahat.core.errors import ConvergenceError, InputError
 from betahat.core.notes import Note, warn
@@ -74,9 +74,9 @@ def solve_many(
         raise InputError(f"There are more than {MAX_UNKNOWNS:,} unknowns, which is the limit.")
     notes: tuple[Note, ...] = ()
     try:
-        ChunkCode(system.call, first, stepping_system_for)
+        ChunkCode(system.call, first, SteppingSystem)
     except UntraceableError as error:
-        traced = compile_call(system.call(row_of(first, 0)), stepping_system_for)
+        traced = compile_call(system.call(row_of(first, 0)), SteppingSystem)
         message = f"Rows were solved one at a time, which is slower, as f uses {error}."
         notes = (
             python_note(traced) if isinstance(traced, str) else Note("one_by_one", (), message),
@@ -112,15 +112,17 @@ class _Source:
 
     def _solve_together(self, chunk: Chunk, records: Records) -> None:
         code, unknowns = (
-            ChunkCode(self.system.call, chunk, stepping_system_for),
+            ChunkCode(self.system.call, chunk, SteppingSystem),
             self.system.parameters,
         )
         records["x"] = starts_of(chunk, unknowns)
         size = len(unknowns.start)
         blank = self.settings.applied(Roots.of_size(size)).memory
+        routine = code.compiled.routine
+        assert isinstance(routine, SteppingSystem)
         roots.solve_rows(
-            code.compiled.routine.addresses,  # type: ignore[attr-defined]
-            code.compiled.routine.step,  # type: ignore[attr-defined]
+            (routine.prepare, routine.rows, *routine.bounds),
+            routine.step,
             code.inputs,
             code.pitch,
             (blank.copy(), np.empty(code.compiled.cells), np.empty((2, size + 8))),

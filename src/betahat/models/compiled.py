@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from betahat.compiler.emitter import PADDING
-from betahat.compiler.rounding import bounded_routine_for
-from betahat.compiler.routine import routine_for
-from betahat.compiler.tracing import Routines, Trace, trace
+from betahat.compiler.rounding import BoundedRoutine
+from betahat.compiler.routine import Kind, Routine
+from betahat.compiler.tracing import Trace, trace
 from betahat.core.notes import Note
 from betahat.core.values import Array
 from betahat.models.calls import Call, real_values
@@ -36,7 +36,7 @@ class Compiled:
             )
             addresses.append(address(flat))
         self.inputs = routine.pack(*tape.sizes, *addresses, *tape.numbers)
-        self.cells = routine.scratch_cells(tape.sizes)
+        self.cells = routine.code.scratch_cells(tape.sizes)
         #: Whether an earlier check of the same function and structure vouches for this one.
         self.checked = not tape.doubtful and call.identity in routine.trusted
 
@@ -66,12 +66,12 @@ class Compiled:
 
     def _rounding(self, vector: Array) -> Array:
         """Return a bound on the error of each value, in units of the roundoff."""
-        traced = trace(self.call.traced, len(vector), bounded_routine_for)
+        traced = trace(self.call.traced, len(vector), BoundedRoutine)
         if isinstance(traced, str) or traced.shape != self.shape:
             return np.zeros(1)
-        bounded = Compiled(self.call, traced)
-        addresses = traced.routine.addresses[2:]  # type: ignore[attr-defined]
-        return np.nan_to_num(bounded._evaluate(vector, addresses, 2, 2)[0], posinf=0)  # type: ignore[no-any-return]
+        assert isinstance(traced.routine, BoundedRoutine)
+        bounds = Compiled(self.call, traced)._evaluate(vector, traced.routine.bounds, 2, 2)[0]
+        return np.asarray(np.nan_to_num(bounds, posinf=0))
 
     def confirm(self, vector: Array) -> bool:
         """Say whether the function agrees at a solution too. If so it is trusted from now on."""
@@ -85,7 +85,7 @@ class Compiled:
     def agrees(self, vector: Array) -> bool:
         """Say whether the function itself gives the same values here, but for rounding."""
         sample = self.call.sample()
-        traced = sample and trace(sample.traced, len(vector))
+        traced = sample and trace(sample.traced, len(vector), type(self.routine))
         if sample and isinstance(traced, Trace) and traced.routine is self.routine:
             return Compiled(sample, traced).agrees(vector)
         with np.errstate(all="ignore"):
@@ -102,10 +102,10 @@ class Compiled:
             return bool(np.where(np.isfinite(real), errors <= allowed, ~np.isfinite(ours)).all())
 
 
-def compile_call(call: Call, routines: Routines = routine_for) -> Compiled | str:
+def compile_call(call: Call, kind: Kind = Routine) -> Compiled | str:
     """Return a call's machine code, or the construct that prevents it."""
     start = call.parameters.start
-    traced = trace(call.traced, len(start), routines)
+    traced = trace(call.traced, len(start), kind)
     if isinstance(traced, str):
         return traced
     compiled = Compiled(call, traced)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from betahat.compiler.gauss_newton import stepping_routine_for
+from betahat.compiler.gauss_newton import SteppingRoutine
 from betahat.core.values import Array
 from betahat.inference.batches.verdicts import invert_factors
 from betahat.models.batches.code import ChunkCode
@@ -65,13 +65,14 @@ class Machine:
 
     def __init__(self, model: RowModel, chunk: Chunk) -> None:
         self._model, self._chunk, self._size = model, chunk, len(model.parameters.start)
-        code = self._code = ChunkCode(model.call, chunk, stepping_routine_for)
+        code = self._code = ChunkCode(model.call, chunk, SteppingRoutine)
         (y, scatter, weighting), compiled = _data(model, chunk), code.compiled
         routine, width = compiled.routine, y.shape[1]
+        assert isinstance(routine, SteppingRoutine)
         self.sheet = fits.Sheet(
             routine.prepare,
             routine.rows,
-            routine.step,  # type: ignore[attr-defined]
+            routine.step,
             code.inputs,
             code.pitch,
             fits.new_room(compiled.cells, self._size, compiled.stride(width)),

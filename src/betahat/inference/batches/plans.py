@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.compiler.gauss_newton import stepping_routine_for
+from betahat.compiler.gauss_newton import SteppingRoutine
 from betahat.core.values import Array
 from betahat.inference.batches.machine import observations
 from betahat.inference.batches.runner import Runner
@@ -62,7 +62,7 @@ def plan_for(model: RowModel, rows: Rows, index: Index, effort: int) -> Strategy
         for i in index[(2 * np.arange(count) + 1) * len(index) // (2 * count)]:
             chunk = rows.read(np.array([i]))
             call = model.call(row_of(chunk, 0))
-            compiled = compile_call(call, stepping_routine_for)
+            compiled = compile_call(call, SteppingRoutine)
             if isinstance(compiled, str):
                 return None
             own = CompiledModel(compiled, observations(model, chunk))

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from betahat.compiler.routine import Kind
 from betahat.compiler.tape import Tape, UntraceableError
 from betahat.compiler.tracer import Tracer
-from betahat.compiler.tracing import Routines, record
+from betahat.compiler.tracing import record
 from betahat.core.values import Array
 from betahat.models.batches.rows import Chunk, length, role, row_of
 from betahat.models.calls import Call
@@ -71,12 +72,12 @@ class ChunkCode:
         UntraceableError: the function cannot be compiled for all the rows at once.
     """
 
-    def __init__(self, bind: Callable[[Chunk], Call], chunk: Chunk, routines: Routines) -> None:
-        self._bind, self._chunk, self._routines = bind, chunk, routines
+    def __init__(self, bind: Callable[[Chunk], Call], chunk: Chunk, kind: Kind) -> None:
+        self._bind, self._chunk, self._kind = bind, chunk, kind
         self._width = chunk["y"].shape[1] if "counts" in chunk else None
         call = self._call_for(0)
         with _COMPILING:
-            compiled = compile_call(call, routines)
+            compiled = compile_call(call, kind)
         if isinstance(compiled, str):
             raise UntraceableError(compiled)
         self.compiled, self.inputs, self.pitch = compiled, compiled.inputs, 0
@@ -115,7 +116,7 @@ class ChunkCode:
         """Check that the function agrees at the solution of a row in the mask."""
         if not self.compiled.checked and solved.any():
             i = int(solved.argmax())
-            own = compile_call(self._call_for(i), self._routines)
+            own = compile_call(self._call_for(i), self._kind)
             if isinstance(own, str) or not own.confirm(np.array(points[i])):
                 raise UntraceableError(DISAGREES)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.compiler.rounding import BoundedRoutine
 from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.models.calls import Call, real_values
@@ -40,10 +41,13 @@ class CompiledSystem:
     def advance(self, s: Roots, log_limit: int) -> int:
         """Begin the run or continue it, and return its `stop`."""
         code, unknowns = self.compiled, self.parameters
-        addresses: tuple[int, int, int, int] = code.routine.addresses  # type: ignore[attr-defined]
+        routine = code.routine
+        assert isinstance(routine, BoundedRoutine)
         return loop.advance_compiled(
             s.memory,
-            *addresses,
+            routine.prepare,
+            routine.rows,
+            *routine.bounds,
             code.inputs,
             code.cells,
             unknowns.start,

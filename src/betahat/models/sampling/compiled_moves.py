@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from betahat.compiler.emitter import PADDING
-from betahat.compiler.routine import Routine, routine_for
+from betahat.compiler.routine import Routine, ValuesRoutine, routine_for
 from betahat.compiler.tape import Tape
 from betahat.compiler.tracer import Shape, Tracer, lift, shape_of
 from betahat.compiler.tracing import parameter_array, record
@@ -91,7 +91,7 @@ class CompiledMoves:
         if isinstance(result, str):
             return result
         tape = result.tape
-        routine = routine_for(tuple(tape.steps), result.index, len(tape.sizes), False)
+        routine = routine_for(ValuesRoutine, tuple(tape.steps), result.index, len(tape.sizes))
         if not isinstance(routine, Routine):
             return routine
         columns = [column.flatten() for column in tape.columns]
@@ -104,7 +104,7 @@ class CompiledMoves:
         self._owned.append((routine, columns, inputs))
         self._traced.append(traced)
         self._slots = max(self._slots, traced.requests.end)
-        self._cells = max(self._cells, routine.scratch_cells(tape.sizes))
+        self._cells = max(self._cells, routine.code.scratch_cells(tape.sizes))
         self._outputs = max(self._outputs, result.size)
         return None
 
