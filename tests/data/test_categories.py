@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import betahat as bh
 from betahat.core.errors import InputError
 from betahat.data.table import as_table
 
@@ -99,3 +100,35 @@ def test_numbers_held_as_text():
     assert as_table({"g": ["1", "2", "1"]}, ()).variable("g").levels == ("1", "2")
     with pytest.raises(InputError, match="numbers as text"):
         as_table({"g": ["1.5", "2.25"]}, ()).variable("g")
+
+
+VERBS_WITH_GROUPS = {
+    "by": lambda data: bh.fit_many("y ~ a*x", data, by="g"),
+    "indexed": lambda data: bh.fit("y ~ a[g]*x", data),
+    "likelihood": lambda data: bh.mle("y ~ normal(a[g], 1)", data),
+    "cluster": lambda data: bh.lm("y ~ x", data, cluster="g"),
+    "term": lambda data: bh.lm("y ~ g", data),
+}
+
+
+@pytest.mark.parametrize("slip", ["LEFT", "left ", "left."])
+@pytest.mark.parametrize("verb", VERBS_WITH_GROUPS)
+def test_every_use_of_groups_refuses_two_spellings_of_one(verb, slip):
+    data = {"x": [1, 2, 3, 4], "y": [1, 3, 2, 5], "g": ["left", "right", slip, "left"]}
+    with pytest.raises(InputError, match=f"row 3: 'left' and '{slip}' would be two categories"):
+        VERBS_WITH_GROUPS[verb](data)
+
+
+def test_groups_that_are_declared_or_short_may_look_alike():
+    for column in (pd.Categorical(["left", "LEFT"]), ["Aa", "aa"]):
+        assert len(as_table({"g": column}, ()).groups("g").levels) == 2
+
+
+def test_long_identifiers_stay_apart(tmp_path):
+    ids = [10**17 + 1, 10**17, None, 7]
+    text = "g,x\n" + "".join(f"{each or 'NA'},1\n" for each in ids)
+    columns = ids, pd.array(ids, "Int64"), pd.Series(ids, dtype="Int64"), pl.Series(ids)
+    for table in (from_file(tmp_path, text), *(as_table({"g": each}, ()) for each in columns)):
+        assert table.groups("g").levels == ("7", str(10**17), str(10**17 + 1))
+        assert table.groups("g").codes.tolist() == [2, 1, -1, 0]
+    assert as_table({"g": [1e17, 3e16]}, ()).groups("g").levels == ("3e+16", "1e+17")

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from datetime import date
+from itertools import filterfalse
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -19,6 +20,10 @@ from betahat.data.names import canonical
 Codes = NDArray[np.intp]
 
 LOGICAL = ("FALSE", "TRUE")
+
+_TRUTHS = {"FALSE": "FALSE", "F": "FALSE", "TRUE": "TRUE", "T": "TRUE"}
+#: A level is named by 15 digits of its number, so from here on whole numbers would share a name.
+_LONG = 1e15
 
 #: The order in which the Unicode collation algorithm puts these, all before digits and letters.
 _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
@@ -56,16 +61,25 @@ class Factor(NamedTuple):
     def lookalikes(self) -> tuple[str, str] | None:
         """Return two levels that are probably one, typed in two ways. "Aa" and "aa" are not."""
         seen: dict[str, str] = {}
-        for level in self.levels:
+        for level in filterfalse(str.isdecimal, self.levels):
             bare = canonical(level).removesuffix(".")
             key = bare.casefold() if len(bare) > 2 else bare
             if seen.setdefault(key, level) != level:
                 return seen[key], level
         return None
 
-    def numeric_levels(self) -> NDArray[np.bool_]:
-        """Say which levels look like numbers, however they are punctuated."""
-        return np.array([bool(_LIKE_A_NUMBER.fullmatch(level)) for level in self.levels], bool)
+    def is_mostly_numbers(self) -> bool:
+        """Whether most rows look like numbers. Labels that are all like "1" and "2" do not."""
+        numeric = [bool(_LIKE_A_NUMBER.fullmatch(level)) for level in self.levels]
+        if not any(numeric) or all(map(str.isdecimal, self.levels)):
+            return False
+        counts = self.counts()
+        return bool(2 * counts[numeric].sum() > counts.sum())
+
+    def as_logical(self) -> Factor:
+        """Return words for true and false as TRUE and FALSE, if there are no other levels."""
+        words = tuple(_TRUTHS.get(level.upper(), "") for level in self.levels)
+        return Factor(self.codes, words).with_levels(LOGICAL) if all(words) else self
 
 
 def label(value: object) -> str:
@@ -82,13 +96,26 @@ def label(value: object) -> str:
 def of_numbers(values: Array) -> Factor:
     """Return a level for each distinct number, in increasing order."""
     low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
-    if 0 <= high - low < 1000 and (np.rint(values) == values).all():  # no need to sort
-        names = (label(low + i) for i in range(int(high - low) + 1))
-        every = Factor((values - low).astype(np.intp), tuple(names))
-        return every.with_levels(every.present())
+    close = low > -_LONG and high < min(low + len(values), _LONG)
+    if close and values.size and (np.rint(values) == values).all():  # no need to sort
+        steps = (values - low).astype(np.intp)
+        taken = np.bincount(steps) > 0
+        levels = map(label, (low + np.flatnonzero(taken)).tolist())
+        return Factor((np.cumsum(taken) - 1)[steps], tuple(levels))
     distinct, codes = np.unique(values, return_inverse=True)
     every = Factor(codes, tuple(map(label, distinct.tolist())))
     return every.with_levels([level for level in dict.fromkeys(every.levels) if level != "nan"])
+
+
+def of_numeric_column(cells: Any, values: Array) -> Factor:
+    """Return `of_numbers(values)`, but name long identifiers by all the digits in their cells."""
+    if not (abs(values) >= _LONG).any():
+        return of_numbers(values)
+    words = [label(cell).strip(' "') for cell in cells]
+    known = {word for word, gap in zip(words, np.isnan(values).tolist(), strict=True) if not gap}
+    if not all(word.removeprefix("-").isdecimal() for word in known):
+        return of_numbers(values)
+    return Factor(np.arange(len(words)), tuple(words)).with_levels(sorted(sorted(known), key=int))
 
 
 def of_truths(values: Array) -> Factor:

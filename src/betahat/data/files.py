@@ -21,13 +21,14 @@ from betahat.core.values import Array
 from betahat.data import text
 from betahat.data.cells import decimal_marks, parse_numbers
 from betahat.data.columns import ColumnError
-from betahat.data.factors import LOGICAL, Factor, of_polars_text
+from betahat.data.factors import Factor, of_polars_text
 from betahat.data.header import Heading, Row, by_position, find_heading, names_among
 from betahat.data.names import folded
 from betahat.data.sources import Content, Source
 
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|avg|median|sd|stdev|std)\W*", re.I)
-_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
+#: A whole number of 16 digits is not plain: it may be an identifier, which a float would round.
+_PLAIN_NUMBER = re.compile(r"[-+]?(?![0-9]{16,}$)[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 #: Fewer than for numbers, since "none", "-" and "Na" may well be categories.
 _MISSING_LABELS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", ".")
 
@@ -78,10 +79,9 @@ class TextFile:
             factor = of_polars_text(
                 cells.str.strip_chars(' \t\r\N{NO-BREAK SPACE}"'), _MISSING_LABELS
             )
-        capitals = LOGICAL if factor.levels == ("F", "T") else tuple(map(str.upper, factor.levels))
-        if set(capitals) <= set(LOGICAL):
-            return Factor(factor.codes, capitals).with_levels(LOGICAL)
-        return factor
+        # Alone, an F is more likely to be "female" than "false".
+        initials = min(map(len, factor.levels), default=0) == 1 and factor.levels != ("F", "T")
+        return factor if initials else factor.as_logical()
 
     def locate(self, row: int) -> str:
         """Say on which line a row of data starts."""

@@ -15,10 +15,12 @@ from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.values import Array
 from betahat.data.columns import DATE, DATES_ADVICE, ColumnError, to_numbers
-from betahat.data.factors import Factor, of_numbers, to_variable
+from betahat.data.factors import Factor, of_numeric_column, to_variable
 from betahat.data.names import folded
 
 Column = TypeVar("Column", bound=Array | Factor)
+
+_IF_CATEGORIES = "If the column holds categories, put its name in factor()."
 
 
 def _row_number(row: int) -> str:
@@ -67,41 +69,38 @@ class Table:
         Text that is mostly numbers is refused, since one slip would give each number a
         coefficient. So are dates, and text with two spellings of one category.
         """
-        return self._read(name, self._unless_mistyped)
+        return self._read(name, self._as_variable)
 
     def factor(self, name: str) -> Factor:
-        """Return any column as categories."""
-        values = self._read(name, self._classify)
-        return values if isinstance(values, Factor) else of_numbers(values)
+        """Return any column as categories, each as it is written."""
+        return self._read(name, self._as_factor)
 
-    def _unless_mistyped(self, cells: Any) -> Array | Factor:
+    def groups(self, name: str) -> Factor:
+        """Return any column as categories, but refuse text with two spellings of one."""
+        return self._read(name, self._as_groups)
+
+    def _as_factor(self, cells: Any) -> Factor:
         values = self._classify(cells)
-        declared = hasattr(getattr(cells, "dtype", None), "categories")
-        if not isinstance(values, Factor) or declared:
-            return values
-        advice = "If the column holds categories, put its name in factor()."
-        if 2 * sum(map(bool, map(DATE.fullmatch, values.levels))) > len(values.levels):
-            row = int(
-                np.argmax(values.spread([bool(DATE.fullmatch(v)) for v in values.levels]) > 0)
-            )
-            example = values.levels[values.codes[row]]
-            raise ColumnError(f"{example!r} is a date or a time. {DATES_ADVICE} {advice}", row)
-        if pair := values.lookalikes():
-            raise ColumnError(
-                f"{pair[0]!r} and {pair[1]!r} would be two categories. Spell them alike or, if "
-                "they do differ, put the column's name in factor().",
-                int(np.argmax(values.codes == values.levels.index(pair[1]))),
-            )
-        numeric = values.numeric_levels()
-        if not numeric.any() or 2 * (counts := values.counts()) @ numeric <= counts.sum():
-            return values
-        if numeric.all() and all(map(str.isdecimal, values.levels)):
-            return values  # labels such as "1" and "2"
-        try:
-            self._convert(cells)
-        except ColumnError as error:
-            raise ColumnError(f"{error} {advice}", error.row) from None
-        raise ColumnError(f"it holds numbers as text. Convert them to numbers. {advice}")
+        return values if isinstance(values, Factor) else of_numeric_column(cells, values)
+
+    def _as_groups(self, cells: Any) -> Factor:
+        factor = self._as_factor(cells)
+        if not _is_categorical(cells):
+            _refuse_lookalikes(factor, "If they do differ, rename one or use a categorical column.")
+        return factor
+
+    def _as_variable(self, cells: Any) -> Array | Factor:
+        values = self._classify(cells)
+        if isinstance(values, Factor) and not _is_categorical(cells):
+            _refuse_dates(values)
+            _refuse_lookalikes(values, "If they do differ, put the column's name in factor().")
+            if values.is_mostly_numbers():
+                try:
+                    self._convert(cells)
+                except ColumnError as error:
+                    raise ColumnError(f"{error} {_IF_CATEGORIES}", error.row) from None
+                raise ColumnError(f"it holds numbers as text. Convert them. {_IF_CATEGORIES}")
+        return values
 
     def _read(self, name: str, convert: Callable[[Any], Column]) -> Column:
         try:
@@ -131,6 +130,29 @@ class Table:
                 "Give them different names."
             )
         return positions[0]
+
+
+def _is_categorical(cells: Any) -> bool:
+    """Whether the user has declared the categories, which are then taken as they are."""
+    return hasattr(getattr(cells, "dtype", None), "categories")
+
+
+def _refuse_dates(factor: Factor) -> None:
+    dates = [bool(DATE.fullmatch(level)) for level in factor.levels]
+    if 2 * sum(dates) > len(dates):
+        row = int(np.argmax(factor.spread(dates) > 0))
+        example = factor.levels[factor.codes[row]]
+        raise ColumnError(f"{example!r} is a date or a time. {DATES_ADVICE} {_IF_CATEGORIES}", row)
+
+
+def _refuse_lookalikes(factor: Factor, advice: str) -> None:
+    if pair := factor.lookalikes():
+        usual, rare = sorted(map(factor.levels.index, pair), key=(-factor.counts()).item)
+        raise ColumnError(
+            f"{factor.levels[usual]!r} and {factor.levels[rare]!r} would be two categories. "
+            f"Spell them alike. {advice}",
+            int(np.argmax(factor.codes == rare)),
+        )
 
 
 @lru_cache(maxsize=64)

@@ -56,7 +56,7 @@ def from_table(
             x if data is None else data, read_system(model).names + named_options(scatter) + keys
         )
     keys = tuple(map(table.spelling, keys))
-    groups = Groups({key: table.factor(key) for key in keys})
+    groups = Groups({key: table.groups(key) for key in keys})
     if callable(model):
         form = _of_function(model, x, y, table, groups, start, bounds, fixed)
     else:

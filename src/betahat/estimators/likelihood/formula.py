@@ -81,7 +81,7 @@ class FormulaProblem(LikelihoodProblem):
         found = {n: floats(table.numbers(c), c) for n, c in names.items() if n in formula.names}
         self._predictors = {name: names[name] for name in formula.right if name in found}
         self._x: dict[str, Any] = {name: found[name] for name in self._predictors}
-        factors = {names[key]: table.factor(names[key]) for _, key in formula.grouped.values()}
+        factors = {names[key]: table.groups(names[key]) for _, key in formula.grouped.values()}
         needed = [(names[name], values) for name, values in self._x.items()]
         needed += [(c, np.where(factor.codes < 0, np.nan, 0)) for c, factor in factors.items()]
         if formula.distribution:

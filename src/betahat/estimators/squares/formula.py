@@ -50,7 +50,7 @@ class FormulaFit(CurveFit):
         table = as_table(data, system.names + options)
         declared = [name for o in (start, bounds, fixed) if isinstance(o, Mapping) for name in o]
         self._columns, layout = bind_system(system, table.names, tuple(declared), options)
-        factors = {c: table.factor(self._columns[c]) for _, c in system.grouped.values()}
+        factors = {c: table.groups(self._columns[c]) for _, c in system.grouped.values()}
         columns = {
             n: floats(table.numbers(c), c) for n, c in self._columns.items() if n in system.numeric
         }

@@ -110,9 +110,10 @@ class Rows:
         if given is None:
             return None
         if isinstance(given, str):
-            groups = Table.factor(*self._column(given, "cluster"))
+            table, column = self._column(given, "cluster")
         else:
-            groups = as_table({"cluster": given}, ()).factor("cluster")
+            table, column = as_table({"cluster": given}, ()), "cluster"
+        groups = table.groups(column)
         if len(groups.codes) != self.count:
             raise InputError(f"cluster has {len(groups.codes):,} values for {self.count:,} rows.")
         if (unknown := (groups.codes < 0) & data.used).any():
@@ -128,7 +129,8 @@ class Rows:
         if given is None:
             return None
         if isinstance(given, str):
-            given = Table.numbers(*self._column(given, role))
+            table, column = self._column(given, role)
+            given = table.numbers(column)
         values = floats(given, role)
         if values.shape not in ((), (self.count,), (self.count, 1)):
             raise InputError(f"{role} has shape {values.shape}, but there are {self.count:,} rows.")
