@@ -11,7 +11,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.values import Array
-from betahat.solvers.scans import checksum
+from betahat.solvers.scans import address, checksum
 
 #: An array larger than this is kept by reference, with a checksum, and not copied.
 LARGE = 100_000
@@ -126,7 +126,8 @@ class Seal:
     """Notices if large arrays, which were not copied, have changed."""
 
     def __init__(self, arrays: Iterable[Array]) -> None:
-        large = {id(array): array.reshape(-1) for array in arrays if array.size > LARGE}
+        flat = [array.reshape(-1) for array in arrays if array.size > LARGE]
+        large = {(address(array), array.size): array for array in flat}  # views may repeat
         self._sums = [(array, checksum(array)) for array in large.values()]
 
     def check(self) -> None:

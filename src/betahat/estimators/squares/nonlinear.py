@@ -13,11 +13,13 @@ from betahat.core.values import Array
 from betahat.estimators.squares.qualified import qualified
 from betahat.inference.estimate import Curve, Description, Estimate
 from betahat.inference.squares import diagnosis, scatter
+from betahat.inference.squares.head_start import run_from_start
 from betahat.inference.squares.minimum import Run, Settings
 from betahat.inference.squares.objective import SumOfSquares
 from betahat.models.calls import Call, real_values
 from betahat.models.compiled import DISAGREES, compile_call, python_note
 from betahat.models.observations import Labels, Observations
+from betahat.models.slopes import full_covariance
 from betahat.models.snapshot import LARGE, Seal
 from betahat.models.squares.residuals import CompiledModel, Model, PythonModel, UserJacobianModel
 from betahat.results.fit import Fit
@@ -99,7 +101,7 @@ class Problem:
             model.key = arrays[0][1].ravel()
         search = settings.search
         if search is False or not model.parameters.unstarted or model.is_linear():
-            run = Run(model, settings)
+            run = run_from_start(model, settings)
             if search is False or not (search or run.doubtful):
                 return run
         from betahat.inference.search import policy
@@ -135,10 +137,14 @@ class Problem:
             True,
             SumOfSquares(self.call, data, x, cost, model),
         )
-        if run.doubtful or run.notes or parameters.fixed or data.nobs <= len(x):
+        if run.doubtful or run.notes or parameters.ties or data.nobs <= len(x):
             failure = diagnosis.failure(run)
             estimate.notes += run.notes + (() if failure else scatter.faults(run, self.labels))
             return qualified(estimate, run, failure)
+        if parameters.fixed:
+            estimate.unit_errors = np.zeros(parameters.layout.size)
+            estimate.unit_errors[parameters.free_places] = s.errors
+            estimate.unit_covariance = lambda: full_covariance(parameters, x, outcome.covariance())
         return Fit(estimate)
 
 

@@ -17,7 +17,7 @@ from betahat.solvers.squares.descent import Stop
 
 
 def qualified(estimate: Estimate, run: Run, failure: Note | None) -> Fit:
-    """Finish a fit that failed, or has fixed, bounded or undetermined parameters."""
+    """Finish a fit that failed, or has tied, bounded or undetermined parameters."""
     parameters, size = run.model.parameters, run.state.size
     if failure:
         free, estimate.converged = np.full((size, size), math.nan), False

@@ -20,6 +20,8 @@ from betahat.solvers.squares.descent import EPSILON, Descent, Stop
 from betahat.solvers.squares.weighting import Weighting, weigh_all
 
 _COVARIANCE, _CONVERGED = int(Weighting.COVARIANCE), int(Stop.CONVERGED)
+#: A sample of the rows is made of runs of this many.
+SAMPLED_RUN = 128
 
 
 class CompiledModel:
@@ -56,7 +58,8 @@ class CompiledModel:
     def advance(self, s: Descent, start: Array, max_steps: int, log_limit: int) -> int:
         """Begin the run or continue it, and return its `stop`."""
         code, data = self.compiled, self.observations
-        stride = code.stride(data.count, whole=data.weighting == _COVARIANCE)
+        whole = data.weighting == _COVARIANCE
+        stride = SAMPLED_RUN if s.skipped else code.stride(data.count, whole=whole)
         return streaming.advance(
             s.memory,
             code.routine.prepare,

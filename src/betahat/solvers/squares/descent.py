@@ -46,6 +46,7 @@ class Descent(Workspace):
     method: int
     max_steps: int
     nobs: int
+    skipped: int  # the rows passed over after each block, in a run on a sample
     signal: float  # the norm of the weighted data
     nu: float  # the factor by which Marquardt's rule changes the damping
     start: Vector

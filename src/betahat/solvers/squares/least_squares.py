@@ -32,7 +32,7 @@ _SHORT = 3.0
 _BENDS = 6
 
 # Plain numbers, as the interpreter is slow to look up the members of an enumeration.
-_FAR, _NEAR, _LAST_STEP, _THERE = (phase.value for phase in Phase)
+_FAR, _NEAR, _LAST_STEP, _ON_TRUST, _THERE = (phase.value for phase in Phase)
 _TRUST_REGION = Method.TRUST_REGION.value
 
 
@@ -197,10 +197,13 @@ def _follow_valley(model: Any, s: Descent) -> None:
 @two_way
 def _polish(model: Any, s: Descent, phase: int) -> bool:
     """Take a Gauss-Newton step that is too small for the cost to judge. Is there more to do?"""
-    if (phase != _NEAR and phase != _LAST_STEP) or s.steps >= s.max_steps:
+    if phase == _THERE or s.steps >= s.max_steps:
         return False
     s.setback = s.setback or s.offset >= s.last_offset
     steps.place_newton(s)
+    if phase == _ON_TRUST:
+        copy(s.x, s.trial)
+        return False
     measure(model, s)
     if not s.trial_cost <= s.cost + s.resolution + max(s.offset, NEGLIGIBLE * s.spread) ** 2:
         return False

@@ -11,7 +11,7 @@ from betahat.solvers.jit import allocating_kernel, kernel
 from betahat.solvers.squares import appraisal, least_squares
 from betahat.solvers.squares.descent import EPSILON, Descent
 from betahat.solvers.squares.weighting import BLOCK, absorb, signal, weigh_all
-from betahat.solvers.triangular import clear, copy, dot, length
+from betahat.solvers.triangular import cholesky, clear, copy, dot, length
 
 
 @allocating_kernel
@@ -45,14 +45,20 @@ def weigh_trial(
 @allocating_kernel
 def factorise(s: Descent, linearisation: Array) -> None:
     """Set `factor` from the weighted [J r]."""
-    total = linearisation.shape[1]
-    block = np.empty((s.size + 1, min(BLOCK, total)))
-    clear(s.factor)
-    for first in range(0, total, BLOCK):
-        count = min(BLOCK, total - first)
-        for j in range(s.size + 1):
+    _accumulate(s.factor, linearisation, False)
+
+
+@allocating_kernel
+def _accumulate(total: Array, linearisation: Array, squared: bool) -> None:
+    """Set `total` to the Gram matrix if `squared`, or else to R."""
+    columns, rows = linearisation.shape
+    block = np.empty((columns, min(BLOCK, rows)))
+    clear(total)
+    for first in range(0, rows, BLOCK):
+        count = min(BLOCK, rows - first)
+        for j in range(columns):
             copy(block[j, :count], linearisation[j, first:])
-        absorb(s.factor, block, count, s.squared)
+        absorb(total, block, count, squared)
 
 
 @allocating_kernel
@@ -121,8 +127,11 @@ def forward_differences(
     weigh_all(linearisation, y, scatter, weighting)
     s.evaluations += p
     rounding, scale = s.signal + math.sqrt(s.cost), variation(s, values)
+    # A Gram matrix that can be factored at all loses fewer digits than the differences have.
+    _accumulate(s.trial_factor, linearisation, True)
+    factored = cholesky(s.factor, s.trial_factor)
     for j in range(p):
-        s.norms[j] = length(linearisation[j])
+        s.norms[j] = math.sqrt(s.trial_factor[j, j]) if factored else length(linearisation[j])
         rounding += s.norms[j] * abs(s.x[j])
     s.precision = 0.0
     for j in range(p):
@@ -131,5 +140,6 @@ def forward_differences(
         if not error < 1e-3:
             return False
         s.precision = max(s.precision, error)
-    factorise(s, linearisation)
+    if not factored:
+        factorise(s, linearisation)
     return True

@@ -57,7 +57,7 @@ def _sweep(m: Stream, s: Descent, point: Array, total: Array, squared: bool) -> 
     set_point(m, 0, point)
     s.evaluations += 1
     cost = 0.0
-    for first in range(0, m.total, len(m.roots)):
+    for first in range(0, m.total, len(m.roots) + s.skipped):
         count = fill(m, 0, point, first)
         residuals = m.blocks[0, s.size, :count]
         cost += dot(residuals, residuals)
@@ -74,7 +74,7 @@ def _cross(m: Stream, s: Descent, point: Array) -> None:
     set_point(m, 0, point)
     set_point(m, 1, s.trial)
     s.evaluations += 1
-    for first in range(0, m.total, len(m.roots)):
+    for first in range(0, m.total, len(m.roots) + s.skipped):
         fill(m, 0, point, first)
         residuals = m.blocks[1, s.size, : fill(m, 1, s.trial, first)]
         for j in range(s.size):

@@ -18,6 +18,9 @@ from betahat.solvers.triangular import add_multiple, add_row, clear, dot, hold, 
 FINAL_STEP = 3e-11
 #: Distances in standard errors: one too small to matter, and one that a last step can cover.
 NEGLIGIBLE, _WITHIN_A_STEP = 2e-5, 1e-2
+#: With more rows than this a pass is dear. If the last step cut the offset `_QUICKLY`-fold, the
+#: next one, which will do the same, is not checked.
+_MANY_ROWS, _QUICKLY = 100_000, 100
 
 
 class Phase(IntEnum):
@@ -26,7 +29,8 @@ class Phase(IntEnum):
     FAR = 0  # steps are judged by the cost
     NEAR = 1  # the cost no longer resolves, so Gauss-Newton steps are judged by the offset
     LAST_STEP = 2  # one such step will do, and needs no Jacobian after it
-    THERE = 3
+    ON_TRUST = 3  # and needs no evaluation either
+    THERE = 4
 
 
 @kernel
@@ -78,12 +82,12 @@ def _phase(s: Descent, noise: float) -> int:
         return Phase.THERE.value
     distance = s.offset / s.spread
     if distance <= NEGLIGIBLE:
-        final = True
-        for j in range(s.size):
-            allowed = FINAL_STEP * max(abs(s.x[j]), s.spread * s.errors[j])
-            final = final and (s.held[j] != 0 or abs(s.newton[j]) <= allowed * s.norms[j])
-        if final or s.crease_count:
+        step = _relative_step(s)
+        if step <= FINAL_STEP or s.crease_count:
             return Phase.THERE.value
+        quick = _QUICKLY * s.offset < s.last_offset < math.inf
+        if s.nobs > _MANY_ROWS and quick and step <= _QUICKLY * FINAL_STEP:
+            return Phase.ON_TRUST.value
     if s.precision and distance <= _WITHIN_A_STEP:
         # Differences are dear, and cannot give all the digits. Convergence is linear by now.
         rate = min(s.offset / s.last_offset, 0.9) if s.last_offset < math.inf else 0.9
@@ -92,6 +96,17 @@ def _phase(s: Descent, noise: float) -> int:
     if distance <= NEGLIGIBLE or s.offset**2 <= s.resolution:
         return Phase.NEAR.value if s.offset < s.last_offset or not s.setback else Phase.THERE.value
     return Phase.FAR.value
+
+
+@kernel
+def _relative_step(s: Descent) -> float:
+    """Return the Gauss-Newton step's largest share of a parameter's size, or of its error."""
+    largest = 0.0
+    for j in range(s.size):
+        if not s.held[j]:
+            size = max(abs(s.x[j]), s.spread * s.errors[j])
+            largest = max(largest, abs(s.newton[j]) / s.norms[j] / size)
+    return largest
 
 
 @kernel
