@@ -41,6 +41,8 @@ def test_the_size_of_a_formula(verb, right, message):
         ("factor(x1):factor(x2):factor(x3)", "27,000,000 columns"),
         ("ordered(x1)", "300 ordered levels"),
         ("poly(x1, 101)", "from 1 to 100"),
+        ("ns(x1, 101)", "from 1 to 100"),
+        ("interaction(x1, x2, x3)", "1,000,000 combinations"),
         ("I(x1 %in% 1:1e9)", "10,000 numbers"),
         ("I(x1 %in% c(1:9999, 1:9999))", "10,000 values"),
         ("I(factor(x1) == c())", "from 1 to"),

@@ -2,6 +2,7 @@
 # Run it in this folder, with MASS, sandwich and jsonlite installed.
 library(MASS)
 library(sandwich)
+library(splines)
 
 icuSetCollate(locale = "en_US")
 set.seed(5)
@@ -34,14 +35,22 @@ formulas <- c(
   "y ~ I(x > 2) + I(arm == 'none') + I(site %in% c('a', 'b') & !old)",
   "y ~ ifelse(gap > 0, x, 0) + ifelse(z > 1, 'up', 'down') + as.numeric(site)",
   "y ~ scale(x) + cut(z, c(-Inf, -0.5, 0.25, Inf))", "y ~ cut(x, c(1, 2, 3, 4), right=FALSE)",
-  "y ~ x + offset(z) + offset(w/2)", "y ~ x + z + I(x - 2*z) + site"
+  "y ~ x + offset(z) + offset(w/2)", "y ~ x + z + I(x - 2*z) + site",
+  "y ~ ns(x, 3)*old + ns(gap, knots=c(-1, 0), Boundary.knots=c(-1.5, 1))",
+  "y ~ bs(x, df=5) + bs(z, knots=0, degree=2, Boundary.knots=c(-1, 1))",
+  "y ~ 0 + ns(x, df=4, intercept=TRUE) + poly(degree=2, x=z)",
+  "y ~ z*(x > 2) + I(gap %in% c(0, 1) | old) + I(clinic %% 3) + I(clinic %/% 5)",
+  "y ~ cut(x, 3) + cut(z, quantile(z, 0:3/3), include.lowest=TRUE) + cut(clinic, c(0, 6, Inf))",
+  "y ~ cut(x, seq(0, 4.5, by=1.5)) + interaction(site, old) + as.character(clinic)",
+  "y ~ ifelse(z > 1, 'up', ifelse(gap > 0, 'mid', 'down')) + factor(old, c(TRUE, FALSE))",
+  "y ~ scale(x, center=1, scale=1) + I(z/IQR(z)) + I(w/sum(w)) + I(dose/var(dose))"
 )
 linear <- lapply(formulas, function(text) {
   fit <- lm(as.formula(text), d)
   list(
     formula = text, names = I(names(coef(fit))), estimate = I(unname(coef(fit))),
     se = I(unname(sqrt(diag(vcov(fit))))), aic = AIC(fit), nobs = nobs(fit),
-    predict = unname(suppressWarnings(predict(fit, d[1:3, ]))),
+    predict = unname(fitted(fit)[1:3]),
     r2 = if (!grepl("offset", text)) summary(fit)$r.squared
   )
 })

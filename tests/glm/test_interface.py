@@ -112,6 +112,7 @@ def stored(fit, tmp_path):
         ("count ~ scale(x) + I(2*x) + I(count == 0)", {"family": "negative.binomial"}),
         ("y ~ x", {"family": "quasi", "variance": "mu", "link": "power(1/3)", "robust": True}),
         ("y ~ site + factor(dose)", {"weights": "w", "offset": "z"}),
+        ("y ~ ns(x, 3) + bs(gap) + cut(z, quantile(z), include.lowest=TRUE) + cut(w, 2)", {}),
     ],
 )
 def test_a_stored_fit_can_do_all_that_it_could(formula, options, tmp_path):
@@ -141,7 +142,9 @@ def test_the_diagnostic_plot_shows_the_residuals(fit):
     ("formula", "options", "message"),
     [
         ("y ~ x + (1|clinic)", {}, "(1|clinic) is a random effect"),
-        ("y ~ ns(x, 3)", {}, "ns() is not supported"),
+        ("y ~ s(x)", {}, "use ns(), bs() or poly()"),
+        ("y ~ ns(dose, 9)", {}, "between two boundary knots"),
+        ("y ~ I(arm == c('Low', 'high'))", {}, "use %in%"),
         ("y ~ amr", {}, "Did you mean arm?"),
         ("y ~ 2*x", {}, "I(2*x)"),
         ("y ~ x > 1", {}, "inside I()"),

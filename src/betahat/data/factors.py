@@ -79,7 +79,7 @@ class Factor(NamedTuple):
     def as_logical(self) -> Factor:
         """Return words for true and false as TRUE and FALSE, if there are no other levels."""
         words = tuple(_TRUTHS.get(level.upper(), "") for level in self.levels)
-        return Factor(self.codes, words).with_levels(LOGICAL) if all(words) else self
+        return self._replace(levels=words).with_levels(LOGICAL) if all(words) else self
 
 
 def label(value: object) -> str:

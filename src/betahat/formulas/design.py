@@ -20,14 +20,9 @@ from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.data.factors import LOGICAL, Factor
 from betahat.data.table import as_table
+from betahat.formulas.bases import HIGHEST_DEGREE, learn_polynomials, polynomials
+from betahat.formulas.operands import Value, missing
 from betahat.formulas.terms import Term, Terms, names_in, parse_terms
-from betahat.formulas.transforms import (
-    HIGHEST_DEGREE,
-    Value,
-    learn_polynomials,
-    missing,
-    polynomials,
-)
 from betahat.formulas.variables import Scope, with_known_levels
 
 MAX_COLUMNS, MAX_CELLS = 5000, 2**30

@@ -72,7 +72,8 @@ class _Builder:
                 return _apply(PREFIX[operator], self.build(operand))
             case Text():
                 raise error_at(self._source, node.position, f"Text is not a number. {BACKTICKS}")
-            case Chain(((":" | "%in%") as operator, *_), _):
+            case Chain(operators) if ":" in operators or "%in%" in operators:
+                operator = ":" if ":" in operators else "%in%"
                 problem = f'"{operator}" belongs in the formulas of lm and glm. Here, write a*b.'
                 raise error_at(self._source, self._source.index(operator), problem)
             case Chain(operators, operands):

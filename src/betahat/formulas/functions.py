@@ -38,6 +38,8 @@ BINARY: dict[str, Function] = {
     "*": operator.mul,
     "/": operator.truediv,
     "^": operator.pow,
+    "%%": np.mod,
+    "%/%": lambda a, b: np.floor(a / b),
     "<": _numeric(operator.lt),
     "<=": _numeric(operator.le),
     ">": _numeric(operator.gt),

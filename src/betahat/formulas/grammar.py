@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import unicodedata
 from functools import cache
+from typing import Any
 
 import numpy as np
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
@@ -27,7 +28,7 @@ start: either ((TILDE | EQUALS) either)?
 ?comparison: sum | sum COMPARE sum                  -> chain
 ?sum: product | product (SIGN product)+             -> chain
 ?product: member | member (TIMES member)+           -> chain
-?member: crossed | crossed (IN crossed)+            -> chain
+?member: crossed | crossed (PERCENT crossed)+       -> chain
 ?crossed: signed | signed (COLON signed)+           -> chain
 ?signed: power | SIGN signed                        -> prefix
 ?power: atom
@@ -37,8 +38,8 @@ start: either ((TILDE | EQUALS) either)?
      | (NAME | INDEXED | DOT)                       -> name
      | TEXT                                         -> text
      | QUOTED                                       -> quoted
-     | NAME "(" (argument ("," argument)*)? ")"     -> call
-     | "(" either ")"
+     | NAME LPAR (argument ("," argument)*)? ")"    -> call
+     | LPAR either ")"                              -> bracketed
 argument: [NAME EQUALS] either
 
 TILDE: /[~∼˜]/
@@ -49,7 +50,8 @@ NOT: "!"
 COMPARE.2: /[<>=!]=|[<>≤≥≠]/
 SIGN: /[-+−–—‐‑]/
 TIMES: /[*\/×·⋅∙∗÷∕]/
-IN: "%in%"
+PERCENT: /%(in|\/)?%/
+LPAR: "("
 COLON: ":"
 POWER.2: /\*\*|\^/
 SUPERSCRIPT.2: /⁻?[⁰¹²³⁴-⁹]+/
@@ -99,6 +101,11 @@ class _TreeBuilder(Transformer[Token, Node]):
         operators = tuple(_operator(part) for part in parts if isinstance(part, Token))
         return Chain(operators, tuple(part for part in parts if not isinstance(part, Token)))
 
+    def bracketed(self, bracket: Token, inside: Node) -> Node:
+        if isinstance(inside, Chain) and inside.bracket is None:
+            return inside._replace(bracket=bracket.start_pos)
+        return inside
+
     def prefix(self, operator: Token, operand: Node) -> Prefix:
         return Prefix(_operator(operator), operand)
 
@@ -120,7 +127,7 @@ class _TreeBuilder(Transformer[Token, Node]):
     def argument(self, keyword: Token | None, _: object, value: Node) -> tuple[str | None, Node]:
         return keyword and str(keyword), value
 
-    def call(self, function: Token, *arguments: tuple[str | None, Node]) -> Call:
+    def call(self, function: Token, _: Token, *arguments: tuple[str | None, Node]) -> Call:
         keywords = tuple(keyword for keyword, _ in arguments)
         return Call(self.name(function), keywords, tuple(value for _, value in arguments))
 
@@ -139,7 +146,7 @@ def read_sides(source: str) -> list[Side]:
             f"The formula has {len(source):,} characters; the limit is {MAX_LENGTH:,}."
         )
     try:
-        parts: tuple[Node, Token, Node] | tuple[Node] = _parser().parse(source)  # type: ignore[assignment]
+        parts: Any = _parser().parse(source)  # what `_TreeBuilder.start` returns
     except UnexpectedInput:
         raise _syntax_error(source) from None
     _check_depth(list(parts[::2]))
@@ -155,7 +162,7 @@ def read_sides(source: str) -> list[Side]:
 def as_r_prints(source: str) -> str:
     """Return the expression that opens `source`, spaced as R spaces the name of a coefficient.
 
-    It ends with its first operand: a name, or a call with all of its arguments.
+    It ends with its first operand: a name, a call with all of its arguments, or a bracket.
     """
     words: list[str] = []
     depth, after_value = 0, False
@@ -182,7 +189,8 @@ def _printed(token: Token, *, after_value: bool) -> str:
     word = _operator(token)
     if word == ",":
         return ", "
-    return f" {word} " if after_value and word not in "()/^:" else word
+    tight = word in ("(", ")", "/", "^", ":", "%%", "%/%")
+    return f" {word} " if after_value and not tight else word
 
 
 def _syntax_error(source: str) -> InputError:

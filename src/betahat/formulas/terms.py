@@ -10,18 +10,19 @@ from betahat.core.errors import InputError
 from betahat.core.notes import Note
 from betahat.formulas.binding import as_written, column_for
 from betahat.formulas.grammar import as_r_prints, read_sides
-from betahat.formulas.tree import Call, Chain, Name, Node, Prefix, Side, children, error_at
+from betahat.formulas.tree import Call, Chain, Name, Node, Prefix, Side, Text, children, error_at
 from betahat.formulas.variables import Variable
 
 MAX_TERMS = 5000
 #: Crossing two long lists may give few distinct terms, and still take long.
 MAX_PAIRS = 250_000
 _UNSUPPORTED = {
-    **dict.fromkeys(("bs", "ns", "rcs", "s", "te", "lo"), "Use poly(), or add columns of a basis."),
+    **dict.fromkeys(("rcs", "s", "te", "lo"), "For a smooth curve, use ns(), bs() or poly()."),
     "cbind": 'Join columns with "+".',
-    "interaction": "Write a:b.",
     "Error": "Fit the strata as factors, or allow for them in the errors with cluster=.",
 }
+
+_OF_TERMS = frozenset({"+", "-", "*", "/", ":", "%in%", "^"})
 
 #: The positions of the variables that are multiplied together, in increasing order.
 Term = tuple[int, ...]
@@ -118,11 +119,13 @@ class _Expander:
                 return []
             case Prefix("+" | "-" as sign, operand):
                 return self._combine(sign, [], operand)
-            case Chain(("+" | "-" | "*" | "/" | ":" | "%in%" | "^", *_) as operators, operands):
+            case Chain(operators, operands) if _OF_TERMS.issuperset(operators):
                 terms = self.expand(operands[0])
                 for operator, operand in zip(operators, operands[1:], strict=True):
                     terms = self._combine(operator, terms, operand)
                 return terms
+            case Chain(operators, _, int(bracket)) if "|" not in operators:  # as in (x > 0)
+                return [self._variable(as_r_prints(self._source[bracket:])[1:-1], node)]
         raise self._refusal(node)
 
     def _variable(self, label: str, node: Node) -> Term:
@@ -149,7 +152,7 @@ class _Expander:
                 return _distinct(left + right + _interactions(left, right))
             case "/":
                 return _distinct(left + _interactions([sum(left, ())], right))
-        return _interactions(left, [sum(right, ())])
+        return _interactions(left, [sum(right, ())])  # %in%
 
     def _power(self, base: list[Term], exponent: Node) -> list[Term]:
         if not (isinstance(exponent, float) and exponent.is_integer() and exponent >= 1):
@@ -157,7 +160,7 @@ class _Expander:
                 'In the terms of a model, "^" crosses terms with themselves, and takes a whole '
                 "number, as in (a + b + c)^2. For a power of a column, write I(x^0.5)."
             )
-        if len(base) == len(base[0] if base else ()) == 1 < exponent:
+        if exponent > 1 and list(map(len, base)) == [1]:
             label = self.variables[base[0][0]].label
             power = f"{label}^{exponent:g}"
             message = f"As in R, the term {power} is just {label}. For the power, write I({power})."
@@ -168,24 +171,23 @@ class _Expander:
         return terms
 
     def _refusal(self, node: Node) -> InputError:
-        if isinstance(node, Chain) and node.operators[0] == "|":
-            bar = self._source.index("|")
-            start, stop = self._source.rfind("(", 0, bar), self._source.find(")", bar)
-            term = self._source[start : stop + 1] if 0 <= start < stop else '"|"'
-            problem = (
-                f"{term} is a random effect, and mixed models are not supported. Fit the group "
-                "as a factor, or allow for it in the errors with cluster=."
-            )
-            return error_at(self._source, bar, problem)
-        if isinstance(node, float):
-            return InputError(
-                f"{node:g} is not a term: only 0 and 1, for the intercept, may stand alone. "
-                f"Put arithmetic inside I(), as in I({node:g}*x)."
-            )
-        if isinstance(node, Chain | Prefix):
-            return InputError("A comparison or a test must be inside I(), as in I(x > 0).")
-        problem = "Text is not a term. Put a column's name in backticks, as in `dose (mg)`."
-        return error_at(self._source, node.position, problem)  # type: ignore[union-attr]
+        match node:
+            case Chain(("|", *_), _, bracket):
+                term = '"|"' if bracket is None else self._source[bracket:].partition(")")[0] + ")"
+                problem = (
+                    f"{term} is a random effect, and mixed models are not supported. Fit the group "
+                    "as a factor, or allow for it in the errors with cluster=."
+                )
+                return error_at(self._source, self._source.index("|", bracket), problem)
+            case Text(_, position):
+                problem = "Text is not a term. Put a column's name in backticks, as in `dose (mg)`."
+                return error_at(self._source, position, problem)
+            case float():
+                return InputError(
+                    f"{node:g} is not a term: only 0 and 1, for the intercept, may stand alone. "
+                    f"Put arithmetic inside I(), as in I({node:g}*x)."
+                )
+        return InputError("A comparison, a test or a remainder must be inside I(), as in I(x > 0).")
 
 
 def _interactions(left: list[Term], right: list[Term]) -> list[Term]:

@@ -16,10 +16,14 @@ class Name(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """Operators of one precedence, applied from the left. Flat, so that a long sum is not deep."""
+    """Operators of one precedence, applied from the left. Flat, so that a long sum is not deep.
+
+    `bracket` is the position of the "(" that encloses just this, if one does.
+    """
 
     operators: tuple[str, ...]
     operands: tuple[Node, ...]
+    bracket: int | None = None
 
 
 class Prefix(NamedTuple):

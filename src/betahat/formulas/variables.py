@@ -11,17 +11,26 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
-from betahat.data.factors import Factor, of_truths
+from betahat.data.factors import LOGICAL, Factor, of_truths
 from betahat.data.table import Table
-from betahat.formulas import transforms
+from betahat.formulas import categories, transforms
 from betahat.formulas.binding import as_written, column_for
 from betahat.formulas.expression import function_for
 from betahat.formulas.functions import BINARY, PREFIX
-from betahat.formulas.transforms import UnsuitableError, Value, as_factor, as_numbers
+from betahat.formulas.operands import (
+    UnsuitableError,
+    Value,
+    as_factor,
+    as_number,
+    as_numbers,
+    missing,
+)
 from betahat.formulas.tree import Call, Chain, Name, Node, Prefix, Text
 
 _CONSTANTS = {"pi": math.pi, "π": math.pi, "Inf": math.inf, "NA": math.nan}
-_CONSTANTS |= {"TRUE": 1.0, "T": 1.0, "True": 1.0, "FALSE": 0.0, "F": 0.0, "False": 0.0}
+_CONSTANTS |= {"TRUE": True, "T": True, "True": True, "FALSE": False, "F": False, "False": False}
+#: R's keywords that Python's functions spell otherwise, beyond having "_" for ".".
+_KEYWORDS = {"from": "from_", "Boundary.knots": "boundary_knots"}
 _TESTS = frozenset({"<", "<=", ">", ">=", "==", "!=", "&", "|"})
 
 
@@ -40,23 +49,23 @@ class Scope:
         self.gaps: dict[str, Any] = {}
         self.count = 0
 
-    def look_up(self, name: Name, *, categories: bool) -> Value:
+    def look_up(self, name: Name, *, as_categories: bool) -> Value:
         """Return the column or the constant with this name."""
         column = column_for(name.text, self.table.names)
         if column is None:
             if name.quoted or name.text not in _CONSTANTS:
                 raise InputError(self._no_column(name.text))
             return _CONSTANTS[name.text]
-        key = f"factor({name.text})" if categories else name.text
+        key = f"factor({name.text})" if as_categories else name.text
         values: Value
-        if categories or key in self.memory:
+        if as_categories or key in self.memory:
             values = self.table.factor(column)
         else:
             values = self.table.variable(column) if self._learning else self.table.numbers(column)
-        missing = transforms.missing(values)
-        self.count = len(missing)
-        if missing.any():
-            self.gaps[column] = missing
+        gaps = missing(values)
+        self.count = len(gaps)
+        if gaps.any():
+            self.gaps[column] = gaps
         return self.settle(key, column, values) if isinstance(values, Factor) else values
 
     def settle(self, key: str, subject: str, factor: Factor) -> Factor:
@@ -69,9 +78,10 @@ class Scope:
 
     def recall(self, key: str, learn: Callable[..., Any], operands: list[Value]) -> Any:
         """Return what `learn` made of the data that were fitted."""
-        if self._learning:
+        if key not in self.memory:
             self.memory[key] = learn(*operands)
-        return self.memory[key]
+        learned = self.memory[key]
+        return list(learned) if isinstance(learned, tuple) else learned  # as a saved list returns
 
     def _no_column(self, name: str) -> str:
         names = self.table.names
@@ -86,7 +96,8 @@ class Scope:
 
 def with_known_levels(factor: Factor, levels: tuple[str, ...], subject: str) -> Factor:
     """Give new data the levels that were fitted, and refuse any other."""
-    unseen = [level for level in factor.present() if level not in levels]
+    factor, fitted = factor.as_logical() if tuple(levels) == LOGICAL else factor, set(levels)
+    unseen = [level for level in factor.present() if level not in fitted]
     if unseen:
         raise InputError(
             f"{subject} has the level{'s' * (len(unseen) > 1)} {listing(map(repr, unseen))} in "
@@ -120,7 +131,7 @@ class Variable:
     def _build(self, node: Node) -> Evaluator:
         match node:
             case Name():
-                return lambda scope: scope.look_up(node, categories=False)
+                return lambda scope: scope.look_up(node, as_categories=False)
             case Text(text, _):
                 return lambda scope: text
             case Prefix(operator, operand):
@@ -134,38 +145,37 @@ class Variable:
 
     def _call(self, call: Call) -> Evaluator:
         name, key = call.function.text, f"@{call.function.position}"
-        single = (
-            name in transforms.SUMMARIES and len(call.operands) - ("na.rm" in call.keywords) == 1
-        )
-        table = transforms.SUMMARIES if single else transforms.FUNCTIONS
-        keywords = tuple(word and word.replace(".", "_") for word in call.keywords)
+        row_by_row = name in ("min", "max") and call.keywords.count(None) > 1
+        summary = name in transforms.SUMMARIES and not row_by_row
+        table = transforms.SUMMARIES if summary else transforms.FUNCTIONS
+        keywords = tuple(k and _KEYWORDS.get(k, k.replace(".", "_")) for k in call.keywords)
         function = function_for(call._replace(keywords=keywords), self._source, table)
         operands = list(map(self._build, call.operands))
-        if name in transforms.OF_CATEGORIES and keywords[0] in (None, "x"):
-            operands[0] = self._categories(call.operands[0], key)
+        x = keywords.index("x") if "x" in keywords else 0
+        if name in transforms.OF_CATEGORIES:
+            operands[x] = self._categories(call.operands[x], key)
         if name not in table:
             return lambda scope: function(*[as_numbers(each(scope)) for each in operands])
-        if not single and name not in transforms.LEARNED:
+        if not summary and name not in transforms.LEARNED:
             return lambda scope: function(*[each(scope) for each in operands])
 
         def evaluate(scope: Scope) -> Value:
             values = [each(scope) for each in operands]
             learned = scope.recall(key, function, values)
-            return learned if single else transforms.LEARNED[name](values[0], learned)
+            return learned if summary else transforms.LEARNED[name](values[x], learned)
 
         return evaluate
 
     def _categories(self, node: Node, key: str) -> Evaluator:
         if isinstance(node, Name):
-            return lambda scope: scope.look_up(node, categories=True)
+            return lambda scope: scope.look_up(node, as_categories=True)
         evaluate = self._build(node)
         return lambda scope: scope.settle(key, self.label, as_factor(evaluate(scope)))
 
 
 def _prefix(operator: str, operand: Value) -> Value:
     numbers = as_numbers(operand)
-    result = PREFIX[operator](numbers)
-    return of_truths(result + 0 * numbers) if operator == "!" and np.ndim(result) else result
+    return _binary("==", numbers, 0.0) if operator == "!" else PREFIX[operator](numbers)
 
 
 def _fold(operators: tuple[str, ...], operands: list[Evaluator]) -> Evaluator:
@@ -182,12 +192,15 @@ def _binary(operator: str, left: Value, right: Value) -> Value:
     if operator == ":":
         return transforms.sequence(left, right)
     if operator == "%in%":
-        return transforms.among(left, right)
+        return categories.among(left, right)
+    if operator not in _TESTS and isinstance(left, list):  # as in 0:4/4
+        return [BINARY[operator](as_numbers(each), as_number(right)) for each in left]
     if operator not in _TESTS:
         return BINARY[operator](as_numbers(left), as_numbers(right))
-    a, b = transforms.comparable(left, right, in_order=operator not in ("==", "!="))
+    a, b = categories.comparable(left, right, in_order=operator not in ("==", "!="))
     truth, unknown = BINARY[operator](a, b), np.isnan(a) | np.isnan(b)
-    if operator in "&|":  # one side may settle it
-        deciding = operator == "|"
-        unknown &= ~(((a != 0) == deciding) & (a == a)) & ~(((b != 0) == deciding) & (b == b))
+    if operator == "&":  # which a false side settles, whatever the other is
+        unknown &= (a != 0) & (b != 0)
+    elif operator == "|":
+        unknown &= ~((abs(a) > 0) | (abs(b) > 0))
     return of_truths(np.where(unknown, np.nan, truth)) if np.ndim(truth) else truth

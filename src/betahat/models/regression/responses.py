@@ -13,7 +13,7 @@ from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.data.factors import LOGICAL, Factor
 from betahat.data.table import as_table
-from betahat.formulas.transforms import Value
+from betahat.formulas.operands import Value
 from betahat.models.observations import NOTHING, Labels
 from betahat.models.regression.families import POISSON, Binomial, Family, NegativeBinomial
 from betahat.models.snapshot import floats

@@ -12,7 +12,7 @@ from betahat.core.values import Array
 from betahat.data.factors import Factor
 from betahat.data.table import Table, as_table
 from betahat.formulas.binding import column_for
-from betahat.formulas.transforms import Value, missing
+from betahat.formulas.operands import Value, missing
 from betahat.models.observations import Labels, Mask, Observations, set_weights
 from betahat.models.regression.families import Family
 from betahat.models.regression.links import Link

@@ -12,8 +12,8 @@ from betahat.core.values import Array, Layout
 from betahat.data.factors import Factor
 from betahat.data.table import as_table
 from betahat.formulas.design import MAX_COLUMNS, Coding, Frame, expand, settle_levels
+from betahat.formulas.operands import missing
 from betahat.formulas.terms import names_in, parse_terms
-from betahat.formulas.transforms import missing
 from betahat.formulas.variables import Scope
 from betahat.models.linear.rows import as_rows, column_names, dense
 from betahat.models.observations import NOTHING, Labels, Observations
