@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import tracemalloc
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -46,7 +46,7 @@ def test_calls_from_several_threads():
 def test_other_processes(kind):
     expected = figures()
     with ProcessPoolExecutor(1, multiprocessing.get_context(kind)) as pool:
-        np.testing.assert_array_equal(pool.submit(figures, threads=2).result(120), expected)
+        np.testing.assert_array_equal(pool.submit(figures, threads=2).result(), expected)
         np.testing.assert_array_equal(figures(executor=pool), expected)
 
 
@@ -56,9 +56,9 @@ def test_a_memmap_is_never_read_whole(tmp_path, monkeypatch):
     y, truth = peaks(2000, x)
     np.save(tmp_path / "stack.npy", y.astype(np.float32).reshape(40, 50, -1))
     stack = np.load(tmp_path / "stack.npy", mmap_mode="r")
-    bh.fit_many(peak, x, stack[0], START)
+    bh.fit_many(peak, x, stack, START)  # so that no import or compilation is counted
     tracemalloc.start()
-    batch = bh.fit_many(peak, x, stack, START, threads=2)
+    batch = bh.fit_many(peak, x, stack, START, threads=2, progress=False)
     most = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert most < stack.nbytes / 2
@@ -67,16 +67,22 @@ def test_a_memmap_is_never_read_whole(tmp_path, monkeypatch):
 
 
 def test_a_long_run_shows_progress_and_stops_on_ctrl_c(monkeypatch, capsys):
-    monkeypatch.setattr(runner, "_PATIENCE", 0)
-    figures()
-    stack, threads = np.broadcast_to(Y, (1000, *Y.shape)), threading.active_count()
-    timer = threading.Timer(0.6, os.kill, (os.getpid(), signal.SIGINT))
-    timer.start()
+    stack, before = np.broadcast_to(Y, (1000, *Y.shape)), set(threading.enumerate())
+    read, chunks, waits = rows.Rows.read, [], iter(range(5))
+
+    def interrupted_wait(futures, timeout):
+        if next(waits, None) is None:
+            raise KeyboardInterrupt
+        return wait(futures)
+
+    monkeypatch.setattr(runner, "_PATIENCE", -1)
+    monkeypatch.setattr(runner, "wait", interrupted_wait)
+    monkeypatch.setattr(rows.Rows, "read", lambda *call: chunks.append(call[1]) or read(*call))
     with pytest.raises(KeyboardInterrupt):
         bh.fit_many(peak, X, stack, START, threads=2)
-    timer.join()
     assert "/1.50M" in capsys.readouterr().err
-    assert not [t for t in threading.enumerate()[threads:] if "ThreadPool" in t.name]
+    assert sum(len(index) > 1 for index in chunks) <= 5 + 4  # those finished, and those under way
+    assert not [t for t in set(threading.enumerate()) - before if "ThreadPool" in t.name]
 
 
 def compilations():
@@ -85,34 +91,38 @@ def compilations():
     return routine_for.cache_info().misses
 
 
-class Assassin:
-    """An executor that kills one of the cluster's workers while later chunks are under way."""
+def fatal_at_first(mark, job, chunk):
+    if not mark.exists():
+        mark.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return job(chunk)
 
-    def __init__(self, client):
-        self.executor, self.submitted = client.get_executor(pure=False), []
-        self.victim = next(iter(client.run(os.getpid).values()))
+
+class Assassin:
+    """An executor whose tenth chunk kills the first worker that takes it up."""
+
+    def __init__(self, client, mark):
+        self.executor, self.mark, self.submitted = client.get_executor(pure=False), mark, []
 
     def submit(self, *task):
+        if len(self.submitted) == 9:
+            wait(self.submitted)  # or Dask would spend half a minute asking it for their results
+            task = fatal_at_first, self.mark, *task
         self.submitted.append(self.executor.submit(*task))
-        if len(self.submitted) == 30:
-            self.submitted[5].result(120)
-            os.kill(self.victim, signal.SIGKILL)
         return self.submitted[-1]
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
-def test_a_dask_cluster_that_loses_a_worker():
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_a_dask_cluster_that_loses_a_worker(tmp_path):
     distributed = pytest.importorskip("distributed")
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    impatient = pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": "2s"})
-    with (
-        impatient,
-        distributed.LocalCluster(**options) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        assassin = Assassin(client)
-        np.testing.assert_array_equal(figures(executor=assassin), figures())
-        assert assassin.victim not in client.run(os.getpid).values()
+    expected, mark = figures(), tmp_path / "killed"
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with distributed.LocalCluster(n_workers=2, **local) as cluster, cluster.get_client() as client:
+        np.testing.assert_array_equal(figures(executor=Assassin(client, mark)), expected)
+        assert mark.exists()
+        client.wait_for_workers(2)  # a cluster does not close cleanly while one is starting
         assert max(client.run(compilations).values()) == 1
         roots = bh.solve_many(lambda x, a: x**2 - a, 1.0, args=([4, 9],), executor=client)
         np.testing.assert_allclose(roots.params["p0"], [2, 3])

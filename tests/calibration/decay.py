@@ -6,7 +6,6 @@ It notes each run in the file that its first argument names, and misbehaves as t
 import math
 import os
 import sys
-import time
 
 log, habit = sys.argv[1:]
 with open("input.txt") as given, open("times.txt") as times:  # noqa: PTH123
@@ -14,8 +13,6 @@ with open("input.txt") as given, open("times.txt") as times:  # noqa: PTH123
 a, k, c = map(float, line.split())
 with open(log, "a") as runs:  # noqa: PTH123
     runs.write(f"{os.getppid()} {line}")
-if habit == "slow":
-    time.sleep(0.03)
 if habit == "fussy" and k > 1.31:
     times.pop(3)  # and it says nothing
 with open("output.txt", "w") as output:  # noqa: PTH123

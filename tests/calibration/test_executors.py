@@ -24,7 +24,7 @@ untidy = pytest.mark.filterwarnings(
 
 
 def test_a_jacobian_is_one_batch():
-    together = Barrier(3, timeout=5)
+    together = Barrier(3, timeout=toy.FOREVER)
 
     def meeting(**values):
         if sum(values[name] != START[name] for name in START) == 1:
@@ -64,6 +64,7 @@ def test_dask_with_a_worker_that_is_killed(tmp_path, capsys):
         assert str(parent) not in dict(toy.runs(tmp_path))
         assert toy.codes(fit) == ["noise_floor"]
         job = toy.job(tmp_path, more=f'[cluster]\nscheduler = "{cluster.scheduler_address}"')
+        client.wait_for_workers(2)  # a cluster does not close cleanly while one is starting
         assert main(["calibrate", str(job), "--json"]) == 0
     assert miss(fit) < 1e-5
     assert json.loads(capsys.readouterr().out)["params"] == dict(fit.params)
@@ -93,7 +94,7 @@ worker_extra_args = ["--host", "127.0.0.1", "--no-dashboard"]
 scheduler_options = {{ host = "127.0.0.1" }}
 """
     command = [sys.executable, "-m", "betahat", "calibrate", toy.job(tmp_path, more=cluster)]
-    done = subprocess.run([*command, "--json"], capture_output=True, check=True, timeout=200)
+    done = subprocess.run([*command, "--json"], capture_output=True, check=True, timeout=toy.FOREVER)
     assert json.loads(done.stdout)["params"] == pytest.approx(toy.TRUTH, rel=1e-5)
     assert not list(tmp_path.glob(".dask-jobqueue*"))
     script = (tmp_path / "job.sh").read_text()
@@ -101,6 +102,6 @@ scheduler_options = {{ host = "127.0.0.1" }}
     assert "tls://127.0.0.1" in script
 
     (tmp_path / "sbatch").write_text("#!/bin/sh\necho invalid partition >&2; exit 1\n")
-    refused = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    refused = subprocess.run(command, capture_output=True, text=True, timeout=toy.FOREVER)
     assert refused.returncode == 2
     assert "invalid partition" in refused.stderr.rpartition("betahat: Cannot start workers")[2]

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 import sqlite3
-import time
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -45,21 +45,35 @@ def test_only_the_check_is_repeated(journal, limit):
     assert second.calls == unbroken.evaluations - (limit - 1) + (limit > 1)
 
 
+def killed_after(statements, program, journal):
+    """Calibrate, until SIGKILL comes straight after so many statements of SQL."""
+    left = iter(range(1, statements))
+
+    def watch(frame, event, function):
+        ours = event == "c_return" and function.__qualname__ == "Connection.execute"
+        if ours and not next(left, 0):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.setprofile(watch)
+    calibrate(program, journal=journal, workers=2)
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_sigkill_at_random_moments(tmp_path, journal):
-    program = toy.program(tmp_path, "slow")
+def test_sigkill_at_any_moment_of_a_transaction(tmp_path, journal):
+    read, runs = toy.program(tmp_path).read, []
+    program = toy.program(tmp_path, read=lambda folder: runs.append(folder) or read(folder))
     unbroken = calibrate(program, workers=2)
-    (tmp_path / "runs.log").unlink()
-    kills = np.random.default_rng(0).uniform(0.02, 0.25, 5)
-    for delay in kills:
-        options = {"journal": journal, "workers": 2}
-        child = multiprocessing.get_context("fork").Process(None, calibrate, "", [program], options)
+    for statements in (3, 12, 25, 30, 31, 32, 33):
+        fork = multiprocessing.get_context("fork")
+        child = fork.Process(target=killed_after, args=(statements, program, journal))
         child.start()
-        time.sleep(delay)
-        os.kill(child.pid, signal.SIGKILL)
         child.join()
+        assert child.exitcode == -signal.SIGKILL
+    with closing(sqlite3.connect(journal)) as database:
+        ((recorded,),) = database.execute("SELECT count(*) FROM evaluations")
+    runs.clear()
     assert calibrate(program, journal=journal).params == unbroken.params
-    assert len(toy.runs(tmp_path)) <= unbroken.evaluations + len(kills) * (1 + 2)
+    assert 5 < recorded == unbroken.evaluations + 1 - len(runs)
 
 
 def test_a_machine_that_rounds_differently_resumes(journal):
@@ -95,7 +109,7 @@ def test_another_source_is_refused(tmp_path, journal):
         calibrate(program, journal=journal, max_evaluations=1)
     before = journal.read_bytes()
     others = {
-        "command": toy.program(tmp_path, "slow"),
+        "command": toy.program(tmp_path, "fussy"),
         "template input.txt": toy.program(tmp_path, templates={"input.txt": "{k} {a} {c}"}),
     }
     for change, other in others.items():
@@ -155,5 +169,5 @@ def test_the_best_parameters_are_on_disk_and_each_step_is_shown(tmp_path, journa
     best = json.loads((tmp_path / "run.best.json").read_text())
     assert best["rss"] <= steps[-1].cost
     assert best["rss"] == pytest.approx(np.sum((Counted()(**best["params"]) - TARGET) ** 2))
-    _, _, *lines = capsys.readouterr().err.splitlines()
+    lines = [line for line in capsys.readouterr().err.splitlines() if line.startswith(" ")]
     assert [int(line.split()[0]) for line in lines] == list(range(len(steps) + 1))

@@ -5,6 +5,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -36,19 +37,43 @@ def _alive(pid):
         return False
 
 
-def test_the_time_limit_ends_children_too(tmp_path):
+def _eventually(condition):
+    deadline = time.monotonic() + toy.FOREVER / 2
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return condition()
+
+
+def test_the_time_limit_ends_children_too(tmp_path, monkeypatch):
     """One child has its own session, and one has lost its parent."""
-    script = 'setsid sleep 20 & echo $! >> "$0"; (sleep 20 & echo $! >> "$0"); wait'
-    program = toy.program(tmp_path, command=["sh", "-c", script, tmp_path / "pids"], timeout=0.5)
-    with pytest.raises(bh.InputError, match=r"time limit of 0\.5 s \(see "):
+    log, ready = tmp_path / "pids", tmp_path / "pids.ready"
+
+    class TimerFromReady(threading.Timer):
+        def run(self):
+            _eventually(ready.exists)
+            ready.unlink()
+            super().run()
+
+    monkeypatch.setattr(threading, "Timer", TimerFromReady)
+    child = f'sleep {toy.FOREVER} & echo $! >> "$0"'
+    script = f'setsid {child}; ({child}); : > "$0.ready"; wait'
+    program = toy.program(tmp_path, command=["sh", "-c", script, log], timeout=0.05)
+    with pytest.raises(bh.InputError, match=r"time limit of 0\.05 s \(see "):
         calibrate(program)
-    pids = list(map(int, (tmp_path / "pids").read_text().split()))
-    assert pids
-    for _ in range(200):  # a killed process takes a moment to go, and these would stay for 20 s
-        time.sleep(0.05 * any(map(_alive, pids)))
-    assert not any(map(_alive, pids))
+    pids = list(map(int, log.read_text().split()))
+    assert len(pids) == 8
+    assert _eventually(lambda: not any(map(_alive, pids)))
 
 
+@pytest.fixture
+def _heeding_ctrl_c():
+    """A shell has SIGINT ignored by the jobs that it starts in the background."""
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, usual)
+
+
+@pytest.mark.usefixtures("_heeding_ctrl_c")
 @pytest.mark.parametrize("own_pool", [False, True])
 @pytest.mark.parametrize("slow_start", [0, 0.3])
 def test_ctrl_c_ends_the_programs_and_tidies_up(tmp_path, monkeypatch, own_pool, slow_start):
@@ -61,13 +86,11 @@ def test_ctrl_c_ends_the_programs_and_tidies_up(tmp_path, monkeypatch, own_pool,
         return process
 
     monkeypatch.setattr(subprocess, "Popen", start)
-    script = f'echo $$ > "$0"; kill -INT {os.getpid()}; sleep 20; echo finished >> "$0"'
+    script = f'echo $$ > "$0"; kill -INT {os.getpid()}; sleep {toy.FOREVER}; echo end >> "$0"'
     program = toy.program(tmp_path, command=["sh", "-c", script, tmp_path / "pid"])
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     with ThreadPoolExecutor(1) as pool:
         with pytest.raises(KeyboardInterrupt):
             calibrate(program, workdir=tmp_path / "work", executor=pool if own_pool else None)
-        signal.signal(signal.SIGINT, usual)
         (pid,) = (tmp_path / "pid").read_text().split()
         assert not _alive(int(pid))
         assert not list((tmp_path / "work").iterdir())

@@ -12,6 +12,8 @@ from betahat.models.external.outputs import Pattern
 TIMES = np.linspace(0, 4, 25)
 TRUTH, START = {"a": 2.0, "k": 1.3, "c": 0.5}, {"a": 1.0, "k": 1.0, "c": 1.0}
 SCATTER = np.random.default_rng(1).normal(size=len(TIMES))
+#: A limit in seconds that no machine is slow enough to reach. It only ends a test that hangs.
+FOREVER = 900
 
 
 def decay(a, k, c):
@@ -50,7 +52,7 @@ def program(folder, habit="plain", **changes):
         "files": [folder / "times.txt"],
         "templates": {"input.txt": "{a} {k} {c}\n"},
         "read": Pattern("output.txt", r"VALUE = (\S+)", len(TIMES)),
-        "timeout": 30,
+        "timeout": FOREVER,
     }
     return bh.Program(**usual | changes)
 
