@@ -5,7 +5,9 @@ import json
 
 import numpy as np
 import pytest
+from batches.curves import quietly
 
+import betahat as bh
 from betahat.cli.main import main
 
 FORMULA = "y ~ a*exp(-k*t)"
@@ -64,3 +66,11 @@ def test_no_answer_at_all(data, capsys):
 def test_bad_input(data, capsys, more, message):
     assert main(["fit", FORMULA, data, *(word.replace("DATA", data) for word in more)]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_file_that_cannot_be_written_is_named_and_nothing_is_left(data, tmp_path):
+    batch = quietly(bh.fit_many, FORMULA, data, by="well")
+    for path, cause in [(tmp_path / "absent" / "out.csv", "No such file"), (tmp_path, "a folder")]:
+        with pytest.raises(bh.InputError, match=f"Cannot write {path}: .*{cause}"):
+            batch.to_csv(path)
+    assert [path.name for path in tmp_path.iterdir()] == ["plate.csv"]

@@ -94,7 +94,9 @@ worker_extra_args = ["--host", "127.0.0.1", "--no-dashboard"]
 scheduler_options = {{ host = "127.0.0.1" }}
 """
     command = [sys.executable, "-m", "betahat", "calibrate", toy.job(tmp_path, more=cluster)]
-    done = subprocess.run([*command, "--json"], capture_output=True, check=True, timeout=toy.FOREVER)
+    done = subprocess.run(
+        [*command, "--json"], capture_output=True, check=True, timeout=toy.FOREVER
+    )
     assert json.loads(done.stdout)["params"] == pytest.approx(toy.TRUTH, rel=1e-5)
     assert not list(tmp_path.glob(".dask-jobqueue*"))
     script = (tmp_path / "job.sh").read_text()

@@ -6,12 +6,12 @@ import json
 import math
 import sys
 import time
-import uuid
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from betahat.core.files import replacing
 from betahat.models.external.evaluations import Evaluations
 from betahat.models.observations import Observations
 from betahat.models.parameters import Parameters
@@ -58,10 +58,9 @@ class Progress:
     def save(self) -> None:
         """Replace the file of the best parameters in one stroke, if there are better ones."""
         if self._unsaved:
-            draft = self._best.with_name(f".{uuid.uuid4().hex}.tmp")
             document = {"format": FORMAT, "version": VERSION, **self._unsaved}
-            draft.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
-            draft.replace(self._best)
+            with replacing(self._best) as draft:
+                draft.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
             self._unsaved = None
 
     def _print(self, line: str) -> None:

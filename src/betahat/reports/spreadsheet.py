@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import uuid
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+
+from betahat.core.files import replacing
 
 #: A spreadsheet takes text that begins so for a formula, even within quotes (OWASP, CSV injection).
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
@@ -25,15 +25,10 @@ def as_text(cell: str) -> str:
 def write_csv(columns: dict[str, Any], path: str | os.PathLike[str]) -> None:
     """Write the file whole or not at all. NaN becomes an empty cell."""
     frame = pl.DataFrame([_series(as_text(name), values) for name, values in columns.items()])
-    target = Path(path).resolve()
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
-    try:
-        # Excel reads UTF-8 only after a byte-order mark, which other readers may not expect.
-        foreign = any(not text.isascii() for text in _texts(frame))
-        frame.write_csv(draft, include_bom=foreign)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    # Excel reads UTF-8 only after a byte-order mark, which other readers may not expect.
+    foreign = any(not text.isascii() for text in _texts(frame))
+    with replacing(path) as draft, draft.open("wb") as file:
+        frame.write_csv(file, include_bom=foreign)
 
 
 def _series(name: str, values: Any) -> pl.Series:
