@@ -9,8 +9,10 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from betahat.compiler.routine import routine_for
-from betahat.models.calls import call_on_unknowns
+from betahat.core.values import Layout
+from betahat.models.calls import CurveCall, call_on_unknowns
 from betahat.models.compiled import compile_call
+from betahat.models.parameters import Parameters
 
 X = np.linspace(0.1, 3, 11)
 MATRIX = np.random.default_rng(0).normal(size=(7, 5))
@@ -45,6 +47,17 @@ def branching(p):
     return max(p[2], p[4]) * X**2
 
 
+def through_a_mask(out, p):
+    high = p > 1
+    out[high] += np.log(p[high] - 1) * p[0]
+    return out
+
+
+def waves(z):
+    return np.where(X > 1, np.sin(z) + np.cosh(z), np.cos(z) * np.sinh(z))
+
+
+BESSEL_OF_ANY_ORDER = special.jv, special.yv, special.iv, special.kv
 TRACEABLE = {
     "list": lambda p: [p[0] * p[1], 2.0, np.sin(p[4])],
     "array": lambda p: np.array([[p[0], 1], [p[1] ** 2, p[2]]]),
@@ -67,6 +80,20 @@ TRACEABLE = {
     "complex": lambda p: abs(p[0] + 1 / (1j * X * p[1] + p[2])) + np.exp(1j * p[3] * X).real,
     "special": lambda p: special.voigt_profile(X - p[0], p[1], p[2]) + special.log_ndtr(-p[3] * X),
     "remainder": lambda p: (X + p[0]) % p[1] + np.logaddexp(p[2], X) * np.sign(X - p[3] + 0.01),
+    "statistics": lambda p: np.average(p**2, weights=p) + np.ptp(p) + np.outer(X, p).std(0, ddof=1),
+    "along an axis": lambda p: np.trapezoid(np.diff(X[:, None] ** p, axis=0), X[1:], axis=0),
+    "gradient": lambda p: np.gradient(np.sin(p[0] * X), X**2) + np.gradient(X ** p[1], p[2]),
+    "grid": lambda p: np.linspace(p[0], p[1], 11) * np.copysign(p[2], X - 1) * np.i0(p[3] * X),
+    "not a number": lambda p: np.nan_to_num(np.log(X - p[0]), nan=2) + np.nansum((X - p[1]) ** 0.5),
+    "guarded": lambda p: np.divide(p[0], X - 0.1, out=np.ones(11), where=X > 0.1),
+    "nearly equal": lambda p: p[0] if np.isclose(p[0], p[3], atol=1.2) else p[1] / (p[0] - p[3]),
+    "through a mask": lambda p: through_a_mask(p * np.arange(5), p),
+    "complex waves": lambda p: abs(waves(p[0] + 1j * p[1] * X)),
+    "bessel": lambda p: sum(f(1.5, p[0] * X) for f in BESSEL_OF_ANY_ORDER),
+    "scaled bessel": lambda p: sum(f(p[0] * X) for f in (special.i0e, special.i1e, special.y0)),
+    "more bessel": lambda p: sum(f(p[0] * X) for f in (special.k0e, special.k1e, special.y1)),
+    "elliptic": lambda p: special.ellipk(X / -p[0]) * special.ellipe(X / -p[1]),
+    "erfi": special.erfi,
     "series": lambda p: pd.Series(X) * p[0] + p[1],
     **{function.__name__: function for function in (assigned, masked, accumulated, branching)},
 }
@@ -78,8 +105,36 @@ def compiled(function):
 
 @pytest.mark.parametrize("name", TRACEABLE)
 def test_a_trace_holds_away_from_where_it_was_made(name):
-    function = TRACEABLE[name]
-    code = compiled(function)
+    assert_faithful(compiled(TRACEABLE[name]), TRACEABLE[name])
+
+
+def by_fixed_masks(x, a, b, c, d, e):
+    y, late = np.zeros_like(x), x > 2
+    y[late] = a * np.exp(-b * (x[late] - 2))
+    y[~late] = c
+    y[0] = d * e
+    return y
+
+
+def by_moving_masks(x, a, b, c, d, e):
+    y = np.empty_like(x)
+    y[x < b] = a * np.sqrt(b - x[x < b])
+    y[x >= b] = c * (x[x >= b] - b) ** d
+    return y + e
+
+
+def by_pieces(x, a, b, c, d, e):
+    return np.piecewise(x, [x < 1, x > 2], [lambda x: a * x**b, c, lambda x: d / (x + e)])
+
+
+@pytest.mark.parametrize("model", [by_fixed_masks, by_moving_masks, by_pieces])
+def test_an_array_like_x_can_be_filled_in(model):
+    call = CurveCall(model, Parameters(Layout("abcde"), START), model, X)
+    assert_faithful(compile_call(call), lambda p: model(X, *p))
+
+
+@np.errstate(all="ignore")
+def assert_faithful(code, function):
     assert not isinstance(code, str), code
     for point in (START + 1e-3, ELSEWHERE + 1e-3):
         *slopes, values = code.linearisation(point)
@@ -117,6 +172,8 @@ def aliased(p):
         (lambda p: np.sort(p), "numpy.sort"),
         (lambda p: X[int(p[3])] * p, "integer"),
         (lambda p: p[p > 1], "mask"),
+        (lambda p: p[p > 0].sum() * p, "mask"),
+        (lambda p: special.jv(p[0], X), "order"),
         (iterated, "`if` tests"),
         (swallowing, "math"),
         (aliased, "differs"),

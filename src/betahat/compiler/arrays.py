@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add
@@ -79,7 +80,7 @@ def _reduction(op: str, merge: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
 
 def _mean(array: Any, axis: int | None = None, **options: Any) -> Any:
-    return np.sum(array, axis, **options) / (array.size if axis is None else array.shape[axis])
+    return np.sum(array, axis, **options) / np.size(array, axis)
 
 
 def _norm(array: Any, ord: None = None, axis: int | None = None) -> Any:
@@ -88,18 +89,65 @@ def _norm(array: Any, ord: None = None, axis: int | None = None) -> Any:
     return np.sqrt(np.sum(array**2, axis))
 
 
-def _cumsum(array: Tracer) -> Tracer:
+def _average(a: Any, axis: int | None = None, weights: Any = None) -> Any:
+    if weights is None:
+        return np.mean(a, axis)
+    if shape_of(weights) != shape_of(a):
+        raise tape_of(a, weights).refuse("numpy.average() with weights of another shape")
+    return np.sum(a * weights, axis) / np.sum(weights, axis)
+
+
+def _var(array: Any, axis: int | None = None, *, ddof: int = 0) -> Any:
+    deviations = array - np.mean(array, axis, keepdims=True)
+    return np.sum(deviations**2, axis) / (np.size(array, axis) - ddof)
+
+
+def _cumsum(array: Tracer, axis: int | None = None) -> Tracer:
+    if axis is not None and array.ndim > 1:
+        raise array.tape.refuse("numpy.cumsum() along one axis of several")
     flat = array.reshape(-1)
     return structure(array.tape, "cumsum", flat.shape, flat.index) if flat.size > 1 else flat
 
 
-def _diff(array: Any, n: int = 1) -> Any:
-    return _diff(array[..., 1:] - array[..., :-1], n - 1) if n else array
+def _last(array: Any, axis: int) -> Any:
+    """Return the array with an axis moved to the end."""
+    return array if axis == -1 or np.ndim(array) == 1 else np.moveaxis(array, axis, -1)
 
 
-def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
-    widths = dx if x is None else np.diff(x)
+def _diff(array: Any, n: int = 1, axis: int = -1) -> Any:
+    array = _last(array, axis)
+    for _ in range(n):
+        array = array[..., 1:] - array[..., :-1]
+    return array if axis == -1 else np.moveaxis(array, -1, axis)
+
+
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y, widths = _last(y, axis), dx if x is None else np.diff(_last(x, axis))
     return np.sum(widths * (y[..., 1:] + y[..., :-1]), axis=-1) / 2
+
+
+def _gradient(f: Any, x: Any = 1.0) -> Any:
+    """Inside, the slope of the parabola through three points; at each end, that of the chord."""
+    if f.ndim != 1:
+        raise f.tape.refuse("numpy.gradient() of a matrix")
+    widths = np.diff(x) if shape_of(x) else x * np.ones(len(f) - 1)
+    slopes, before, after = np.diff(f) / widths, widths[:-1], widths[1:]
+    inside = (after * slopes[:-1] + before * slopes[1:]) / (before + after)
+    return join([slopes[0], inside, slopes[-1]])
+
+
+def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    return start + np.multiply.outer(np.linspace(0, 1, num, endpoint), stop - start)
+
+
+def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    largest = sys.float_info.max
+    ends = largest if posinf is None else posinf, -largest if neginf is None else neginf
+    return _select([np.isnan(x), x == math.inf, x == -math.inf], [nan, *ends], x)
+
+
+def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    return np.equal(a, b) | ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b))
 
 
 def _clip(array: Any, a_min: Any = None, a_max: Any = None, **limits: Any) -> Any:
@@ -172,7 +220,11 @@ FUNCTIONS.update(
         np.real: np.positive,
         np.imag: np.zeros_like,
         np.iscomplexobj: lambda x: False,
+        np.nan_to_num: _nan_to_num,
+        np.isclose: _isclose,
+        np.linspace: _linspace,
         np.sinc: _sinc,
+        np.i0: lambda x: apply("i0", x),
         np.polyval: _polyval,
         np.sum: _reduction("sum", add),
         np.prod: _reduction("prod", np.multiply),
@@ -183,11 +235,15 @@ FUNCTIONS.update(
         np.any: lambda array: np.sum(array != 0) > 0,
         np.all: lambda array: np.sum(array == 0) == 0,
         np.mean: _mean,
-        np.var: lambda array, ddof=0: np.sum((array - np.mean(array)) ** 2) / (array.size - ddof),
-        np.std: lambda array, ddof=0: np.sqrt(np.var(array, ddof=ddof)),
+        np.average: _average,
+        np.nansum: lambda array, axis=None: np.sum(np.where(np.isnan(array), 0, array), axis),
+        np.ptp: lambda array, axis=None: np.max(array, axis) - np.min(array, axis),
+        np.var: _var,
+        np.std: lambda *args, **options: np.sqrt(_var(*args, **options)),
         np.linalg.norm: _norm,
         np.cumsum: _cumsum,
         np.diff: _diff,
+        np.gradient: _gradient,
         np.trapezoid: _trapezoid,
         np.dot: lambda a, b: _matmul(a, b) if np.ndim(a) and np.ndim(b) else a * b,
         np.outer: lambda a, b: np.ravel(a)[:, None] * np.ravel(b),

@@ -54,6 +54,8 @@ class Complex(NDArrayOperatorsMixin):
             return np.arctan2(self._imag, self._real)
         if function in (np.real, np.imag):
             return getattr(self, function.__name__)
+        if function is np.where:
+            return _apply("where", *args)
         if function is np.iscomplexobj:
             return True
         raise self.tape.refuse(f"{function.__name__}() of complex numbers")
@@ -104,7 +106,12 @@ _RULES: dict[str, Callable[..., Any]] = {
     "exp": _exp,
     "log": _log,
     "sqrt": _sqrt,
+    "sin": lambda a, b: Complex(np.sin(a) * np.cosh(b), np.cos(a) * np.sinh(b)),
+    "cos": lambda a, b: Complex(np.cos(a) * np.cosh(b), -np.sin(a) * np.sinh(b)),
+    "sinh": lambda a, b: Complex(np.sinh(a) * np.cos(b), np.cosh(a) * np.sin(b)),
+    "cosh": lambda a, b: Complex(np.cosh(a) * np.cos(b), np.sinh(a) * np.sin(b)),
     "tanh": _tanh,
+    "where": lambda test, _, a, b, c, d: Complex(np.where(test, a, c), np.where(test, b, d)),
     "wofz": lambda a, b: Complex(apply("wofz_real", a, b), apply("wofz_imag", a, b)),
 }
 

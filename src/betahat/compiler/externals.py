@@ -18,7 +18,8 @@ LIBM = {
 }
 SCIPY = frozenset(
     {"erfcx", "dawsn", "gamma", "gammaln", "psi", "gammainc", "gammaincc", "exp1", "expi"}
-    | {"j0", "j1", "i0", "i1", "k0", "k1", "betaln", "betainc", "erfinv", "ndtri"}
+    | {"j0", "j1", "i0", "i1", "k0", "k1", "betaln", "betainc", "erfinv", "ndtri", "erfi"}
+    | {"y0", "y1", "i0e", "i1e", "k0e", "k1e", "jv", "yv", "iv", "kv", "ellipk", "ellipe"}
 )
 _SCIPY_PREFIX = "scipy.special."
 _COMPLEX = Type("{double, double}")

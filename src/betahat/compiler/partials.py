@@ -27,6 +27,11 @@ def _over(top: Node, x: Node, at_zero: float) -> Node:
     return call("where", call("equal", x, 0), at_zero, top / x)
 
 
+def _sign(x: Node) -> Node:
+    """The slope of |x|. It is one-sided at 0, so that a parameter which starts there can leave."""
+    return call("where", call("less", x, 0), -1, 1)
+
+
 def _gamma_density(a: Node, x: Node) -> Node:
     return call("exp", call("scale", a - 1, call("log", x)) - x - call("gammaln", a))
 
@@ -64,6 +69,15 @@ def _in_shape(position: int) -> Partial:
     return partial
 
 
+def _bessel_slope(below: int, above: int) -> Partial:
+    """The derivative in x, from the orders on either side, with these signs (DLMF 10.6, 10.29)."""
+    return lambda y, v, x: (below * call(y.op, v - 1, x) + above * call(y.op, v + 1, x)) * 0.5
+
+
+def _in_order(y: Node, *_: Node) -> Node:
+    raise UntraceableError(f"{y.op}() with an order that depends on a parameter")
+
+
 #: For each argument, the partial derivative in terms of the result y and the arguments.
 PARTIALS: dict[str, tuple[Partial, ...]] = {
     "add": (lambda y, a, b: 1, lambda y, a, b: 1),
@@ -77,8 +91,7 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "arctan2": (lambda y, a, b: b / (a * a + b * b), lambda y, a, b: -a / (a * a + b * b)),
     "negative": (lambda y, x: -1,),
     "square": (lambda y, x: 2 * x,),
-    # One-sided at 0, so that a parameter which starts there can leave.
-    "absolute": (lambda y, x: call("where", call("less", x, 0), -1, 1),),
+    "absolute": (lambda y, x: _sign(x),),
     "sqrt": (lambda y, x: 0.5 / y,),
     "cbrt": (lambda y, x: 1 / (3 * y * y),),
     "exp": (lambda y, x: y,),
@@ -100,6 +113,7 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "erf": (lambda y, x: _TWO_OVER_ROOT_PI * call("exp", -(x * x)),),
     "erfc": (lambda y, x: -_TWO_OVER_ROOT_PI * call("exp", -(x * x)),),
     "erfcx": (lambda y, x: 2 * x * y - _TWO_OVER_ROOT_PI,),
+    "erfi": (lambda y, x: _TWO_OVER_ROOT_PI * call("exp", x * x),),
     "dawsn": (lambda y, x: 1 - 2 * x * y,),
     "gamma": (lambda y, x: y * call("psi", x),),
     "gammaln": (lambda y, x: call("psi", x),),
@@ -121,6 +135,18 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "i1": (lambda y, x: call("i0", x) - _over(y, x, 0.5),),
     "k0": (lambda y, x: -call("k1", x),),
     "k1": (lambda y, x: -call("k0", x) - y / x,),
+    "y0": (lambda y, x: -call("y1", x),),
+    "y1": (lambda y, x: call("y0", x) - y / x,),
+    "i0e": (lambda y, x: call("i1e", x) - _sign(x) * y,),
+    "i1e": (lambda y, x: call("i0e", x) - _over(y, x, 0.5) - _sign(x) * y,),
+    "k0e": (lambda y, x: y - call("k1e", x),),
+    "k1e": (lambda y, x: y - call("k0e", x) - y / x,),
+    "jv": (_in_order, _bessel_slope(1, -1)),
+    "yv": (_in_order, _bessel_slope(1, -1)),
+    "iv": (_in_order, _bessel_slope(1, 1)),
+    "kv": (_in_order, _bessel_slope(-1, -1)),
+    "ellipk": (lambda y, m: _over(call("ellipe", m) / (1 - m) - y, 2 * m, math.pi / 8),),
+    "ellipe": (lambda y, m: _over(y - call("ellipk", m), 2 * m, -math.pi / 8),),
     # The Cauchy-Riemann equations give all four from w'(z).
     "wofz_real": (lambda y, *z: _faddeeva_slope(*z)[0], lambda y, *z: -_faddeeva_slope(*z)[1]),
     "wofz_imag": (lambda y, *z: _faddeeva_slope(*z)[1], lambda y, *z: _faddeeva_slope(*z)[0]),

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.compiler.tape import MASKED
 from betahat.compiler.tracer import (
     FUNCTIONS,
     Shape,
@@ -103,15 +104,26 @@ def _get(array: Tracer, key: Any) -> Any:
         if chosen.step == 1:
             return _run(array, chosen.start, (len(chosen),))
     if isinstance(key, Tracer):
-        raise array.tape.refuse("an index or mask that depends on a parameter")
+        # How many are picked is unknown, so the others stay, as NaN. That serves for elementwise
+        # work whose result goes back through the same mask.
+        _check_mask(array, key)
+        array.tape.selected = array.tape.doubtful = True
+        return np.where(key, array, math.nan)
     return take(array, _positions(array.shape)[key])
+
+
+def _check_mask(array: Tracer, key: Tracer) -> None:
+    if key.dtype != bool or key.shape != array.shape:
+        raise array.tape.refuse(MASKED)
 
 
 def _set(array: Tracer, key: Any, value: Any) -> None:
     value = lift(value)
     if isinstance(key, Tracer):
-        if key.dtype != bool or key.shape != array.shape or shape_of(value):
-            raise array.tape.refuse("an index or mask that depends on a parameter")
+        _check_mask(array, key)
+        if shape_of(value) not in ((), array.shape):
+            raise array.tape.refuse(MASKED)
+        array.tape.selected &= not shape_of(value)
         array.overwrite(np.where(key, value, array))
         return
     sources = np.full(array.shape, -1)
@@ -194,7 +206,7 @@ FUNCTIONS.update(
         operator.setitem: _set,
         np.shape: lambda array: array.shape,
         np.ndim: lambda array: array.ndim,
-        np.size: lambda array: array.size,
+        np.size: lambda array, axis=None: array.size if axis is None else array.shape[axis],
         np.reshape: _reshape,
         np.ravel: lambda array, order="C": _reshape(array, -1, order),
         np.copy: lambda array: type(array)(array.tape, array.index, array.shape),

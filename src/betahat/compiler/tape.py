@@ -30,6 +30,9 @@ NUMBER: Step = ("number", 0, None)
 _LEAVES = frozenset({"parameter", "number", "column", "constant", "parameters"})
 
 
+MASKED = "an index or mask that depends on a parameter"
+
+
 class UntraceableError(Exception):
     """The function used a construct that has no place in a graph. The message names it."""
 
@@ -39,6 +42,7 @@ class Tape:
 
     __slots__ = (
         "_column_steps",
+        "canvas",
         "choices",
         "columns",
         "conditions",
@@ -47,11 +51,12 @@ class Tape:
         "has_views",
         "limit",
         "numbers",
+        "selected",
         "sizes",
         "steps",
     )
 
-    def __init__(self, parameters: int) -> None:
+    def __init__(self, parameters: int, canvas: bool = False) -> None:
         self.steps = [PARAMETER] * parameters
         self.limit = parameters + MAX_STEPS
         self.numbers: list[float] = []
@@ -64,6 +69,10 @@ class Tape:
         #: Set where tracers only approximate NumPy, so that each such trace must be checked.
         self.doubtful = False
         self.has_views = False
+        #: Whether data are to be given as a `Canvas`.
+        self.canvas = canvas
+        #: Whether elements were picked by a traced mask, and are yet to be assigned through one.
+        self.selected = False
         self.failure: UntraceableError | None = None
 
     def record(self, step: Step) -> int:

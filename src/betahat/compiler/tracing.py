@@ -12,7 +12,7 @@ import numpy as np
 
 from betahat.compiler import arrays, complex_numbers  # noqa: F401  (they fill the tracer's tables)
 from betahat.compiler.routine import Kind, Routine, routine_for
-from betahat.compiler.tape import Tape
+from betahat.compiler.tape import MASKED, Tape
 from betahat.compiler.tracer import Shape, Tracer, lift, operand, shape_of
 
 #: Each path is traced on every call, so many paths would cost more than compiling saves.
@@ -47,6 +47,14 @@ def record(function: Callable[[Tape], Any], parameters: int) -> Tracer | str:
     fault is the function's own, it will be raised again when it is given plain numbers.
     """
     tape = Tape(parameters)
+    result = _attempt(function, tape)
+    if isinstance(result, str) and len(tape.steps) < tape.limit:
+        second = _attempt(function, Tape(parameters, canvas=True))
+        return result if isinstance(second, str) else second
+    return result
+
+
+def _attempt(function: Callable[[Tape], Any], tape: Tape) -> Tracer | str:
     try:
         result = function(tape)
         if tape.conditions:
@@ -55,8 +63,8 @@ def record(function: Callable[[Tape], Any], parameters: int) -> Tracer | str:
             result = lift(result)
             result = Tracer(tape, operand(tape, result, shape_of(result)), shape_of(result))
     except Exception as error:
-        return _obstacle(tape.failure or error, error)
-    return str(tape.failure) if tape.failure else result
+        return _obstacle(tape.failure, error)
+    return str(tape.failure) if tape.failure else MASKED if tape.selected else result
 
 
 def parameter_array(tape: Tape, first: int, shape: Shape) -> Tracer:
@@ -84,14 +92,15 @@ def _merge_paths(function: Callable[[Tape], Any], tape: Tape, first_result: Any)
     return merged(first_result)
 
 
-def _obstacle(cause: Exception, error: Exception) -> str:
+def _obstacle(refusal: Exception | None, error: Exception) -> str:
     """Name what stopped a trace, and the line of the function that led to it."""
     lines = [
         (frame.f_code, number)
         for frame, number in traceback.walk_tb(error.__traceback__)
         if not frame.f_code.co_filename.startswith(_PACKAGE)
     ]
-    construct = str(cause).partition("\n")[0] or type(cause).__name__
+    raised = traceback.format_exception_only(error)[0].partition("\n")[0]
+    construct = str(refusal or f"code that, when traced, raises {raised}")
     if not lines:
         return construct
     code, number = lines[0]

@@ -126,6 +126,7 @@ UFUNCS.update(
     fmin=_extreme(np.less, keep_nan=False),
     sign=lambda x: np.where(x < 0, -1, np.where(x > 0, 1, x * 0)),
     heaviside=lambda x, at_zero: np.where(np.equal(x, 0), at_zero, (np.sign(x) + 1) / 2),
+    copysign=lambda x, y: np.where(np.less(y, 0) | np.less(np.divide(1, y), 0), -abs(x), abs(x)),
     logaddexp=_logaddexp,
     logaddexp2=lambda a, b: _logaddexp(a * math.log(2), b * math.log(2)) / math.log(2),
     exprel=lambda x: np.where(abs(x) < 1e-5, 1 + x * (1 / 2 + x / 6), np.expm1(x) / x),
@@ -149,9 +150,12 @@ def _with_options(tape: Tape, ufunc: np.ufunc, method: str, *args: Any, **option
     if method == "outer" and not options:
         left, right = map(lift, args)
         return ufunc(np.reshape(left, np.shape(left) + (1,) * np.ndim(right)), right)
-    if method != "__call__" or set(options) != {"out"}:
-        raise tape.refuse(f"{name}.{method}() with {', '.join(options) or 'these arguments'}")
+    if method != "__call__" or set(options) - {"where"} != {"out"}:
+        called = name if method == "__call__" else f"{name}.{method}"
+        raise tape.refuse(f"{called}() with {', '.join(options) or 'these arguments'}")
     (out,), result = options["out"], ufunc(*args)
+    if "where" in options:
+        result = np.where(options["where"], result, out)
     if isinstance(out, Tracer):
         return out.overwrite(result)
     # A plain array cannot take the result. `+=` rebinds its name, but no other name will follow.

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from betahat.compiler.canvas import Canvas
 from betahat.compiler.tape import Tape
-from betahat.compiler.tracer import lift
+from betahat.compiler.tracer import Tracer, lift
 from betahat.compiler.tracing import parameter_array
 from betahat.core.errors import InputError
 from betahat.core.values import Array, Layout
@@ -86,13 +88,15 @@ class CurveCall(Call):
             raise InputError(f"{problem} {DATES_ADVICE}") from error
 
     def at(self, arguments: Sequence[Any]) -> Any:
-        return self.function(spare(self.x), *arguments)
+        x, tape = spare(self.x), next((a.tape for a in arguments if isinstance(a, Tracer)), None)
+        return self.function(_on_canvas(x, tape) if tape and tape.canvas else x, *arguments)
 
     def stored(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("function", "parameters", "identity", "x")}
 
     def traced(self, tape: Tape) -> Any:
-        return self.function(lend(self.x), *self.parameters.tracers(tape))
+        x = _on_canvas(lend(self.x), tape) if tape.canvas else lend(self.x)
+        return self.function(x, *self.parameters.tracers(tape))
 
     def sample(self) -> Call | None:
         thinned = False
@@ -111,6 +115,12 @@ class CurveCall(Call):
 
         x = thin(self.x)
         return CurveCall(self.function, self.parameters, self.identity, x) if thinned else None
+
+
+def _on_canvas(x: Any, tape: Tape) -> Any:
+    if isinstance(x, tuple | dict):
+        return map_parts(partial(_on_canvas, tape=tape), x)
+    return Canvas.of(x, tape) if type(x) is np.ndarray else x
 
 
 def call_on_unknowns(
