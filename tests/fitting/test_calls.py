@@ -73,6 +73,11 @@ def test_a_model_sees_all_of_x_even_where_y_is_missing():
         ({"start": [1, 2, 3]}, "start has 3 values"),
         ({"start": [1, np.nan]}, "start of k is nan"),
         ({"start": [1, "x"]}, "must be a real number"),
+        ({"fixed": ["k"]}, "fixed must give values by name"),
+        ({"fixed": {"k": None}}, "fixed value of k must be a real number"),
+        ({"nu": "ten"}, "must be numbers"),
+        ({"jacobian": np.ones((30, 2))}, "jacobian is array"),
+        ({"model": lambda t, a, k: (a, k * t)}, "np.hstack"),
         ({"fixed": {"b": 1}}, "fixed names 'b'"),
         ({"fixed": {"a": 1, "k": 1}}, "no free parameters"),
         ({"bounds": {"b": (0, 1)}}, "bounds names 'b'"),
@@ -119,6 +124,16 @@ def test_ctrl_c_stops_a_long_compiled_fit(reference):
     with pytest.raises(KeyboardInterrupt):
         bh.fit(lambda x, *c: np.polyval(c, x), x, np.exp(x), [1] * 4, method="gradient")
     timer.join()
+
+
+def test_a_step_to_where_a_python_float_turns_complex_is_rejected():
+    fit = bh.least_squares(lambda p: [float(p[0]) ** 0.5 - 0.1], [4], method="gauss-newton")
+    assert fit.params["p0"] == pytest.approx(0.01)
+
+
+def test_a_formula_takes_one_start_for_each_parameter():
+    with pytest.raises(bh.InputError, match="a is given 2 values"):
+        bh.fit("y ~ a*exp(-k*t)", {"t": T, "y": Y}, start={"a": [1, 2]})
 
 
 def test_the_callback_sees_each_step_and_can_stop_the_fit(reference):

@@ -10,8 +10,7 @@ from betahat.anpass.points import term_names
 from betahat.anpass.stationary import Stationary
 from betahat.anpass.surface import Origin, Surface
 from betahat.core.notes import Note
-from betahat.core.values import Array, Layout, Values
-from betahat.linalg.sparse import Index
+from betahat.core.values import Array, Index, Layout, Values
 
 #: ANPASS's value, 1.6e-5 above today's in relative terms. Published force fields depend on it.
 ATTOJOULES_PER_HARTREE = 4.359813653

@@ -11,8 +11,7 @@ from betahat.anpass.points import DEGREE, checked_terms
 from betahat.anpass.scanner import Block, Scanner, excerpt, heading
 from betahat.anpass.surface import Origin
 from betahat.core.errors import InputError
-from betahat.core.values import Array
-from betahat.linalg.sparse import Index
+from betahat.core.values import Array, Index
 
 FIT, SEARCH, EVALUATE, END = "!FIT", "!STA", "!EVA", "!END"
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.errors import InputError
-from betahat.core.values import Array
-from betahat.linalg.sparse import Index
+from betahat.core.values import Array, Index
 
 #: Keywords are known by their first six characters, and directives by their first four.
 _HEADING = re.compile(

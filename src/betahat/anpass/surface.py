@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.anpass.points import Points
-from betahat.core.values import Array
+from betahat.core.values import Array, Mask
 from betahat.linalg.normal import factor
 from betahat.linalg.refinement import solve_sparse
-from betahat.linalg.sparse import Mask, Sparse
+from betahat.linalg.sparse import Sparse
 
 
 class Origin(NamedTuple):

@@ -12,8 +12,7 @@ import math
 import numpy as np
 
 from betahat.anpass.surface import Surface
-from betahat.core.values import Array
-from betahat.linalg.sparse import Index
+from betahat.core.values import Array, Index
 from betahat.linalg.triangular import EPS
 
 CANDIDATES = 48

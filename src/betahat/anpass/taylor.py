@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from betahat.anpass.points import DEGREE, checked_numbers, checked_terms
 from betahat.core.errors import InputError
-from betahat.core.values import Array
+from betahat.core.values import Array, Index
 from betahat.linalg.monomials import Monomials
-from betahat.linalg.sparse import Index, runs
+from betahat.linalg.sparse import runs
 
 STEP = 0.005
 

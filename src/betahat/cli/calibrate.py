@@ -27,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from betahat.cli.job import Job
+    from betahat.core.options import check_names
     from betahat.estimators.calibrate import calibrate
-    from betahat.models.parameters import check_names
 
     job = Job(arguments.job)
     given = job.arguments

@@ -1,15 +1,33 @@
 """The meaning of options that several verbs take."""
 
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 
 import numpy as np
 
 from betahat.core.errors import InputError
+from betahat.core.notes import listing
+
+
+def check_names(option: str, given: Iterable[str], known: Iterable[str]) -> None:
+    """Refuse an option that names something other than a parameter."""
+    unknown = [name for name in given if name not in known]
+    if unknown:
+        raise InputError(
+            f"{option} names {listing(map(repr, unknown))}, but the model's parameters are "
+            f"{listing(known, 30)}."
+        )
+
+
+def check_fixed(fixed: object) -> None:
+    """Refuse anything but values by name, such as a list of names."""
+    if not (fixed is None or isinstance(fixed, Mapping)):
+        raise InputError(f"fixed must give values by name, as in {{'c': 0}}, not {fixed!r:.60}.")
 
 
 def check_max_steps(max_steps: object) -> None:
     """Refuse a limit that is not a positive whole number."""
-    if not (isinstance(max_steps, Integral) and int(max_steps) >= 1):
+    if not (isinstance(max_steps, Integral) and 1 <= int(max_steps) < 2**63):
         raise InputError(f"max_steps is {max_steps!r}, but it must be a positive whole number.")
 
 

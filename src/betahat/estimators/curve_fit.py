@@ -12,7 +12,7 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.values import Array
-from betahat.estimators.fit import FunctionFit
+from betahat.estimators.squares.curves import FunctionFit
 from betahat.inference.estimate import Estimate
 from betahat.inference.squares.minimum import DEFAULTS, Settings
 from betahat.models.signature import signature_of

@@ -12,7 +12,7 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
 from betahat.estimators.batches.rounds import fitted_batch
-from betahat.estimators.fit import same_but_for_layout
+from betahat.estimators.squares.curves import same_but_for_layout
 from betahat.estimators.squares.reweighted import loss_named
 from betahat.inference.batches.fitting import POISSON, Method
 from betahat.inference.batches.runner import Runner

@@ -14,10 +14,10 @@ from betahat.core.records import Step
 from betahat.core.values import Values
 from betahat.inference.likelihood.optimum import Optimum
 from betahat.inference.likelihood.runs import Run, settings
+from betahat.models.bounds import as_lows_and_highs
 from betahat.models.calls import Call, call_on_unknowns, real_values
 from betahat.models.compiled import DISAGREES, python_note
 from betahat.models.likelihood.costs import Cost, compile_cost
-from betahat.models.pairs import as_lows_and_highs
 from betahat.results.solution import Solution
 
 

@@ -10,8 +10,8 @@ from betahat.core.errors import InputError
 from betahat.inference.sampling.options import Draw, Options
 from betahat.inference.sampling.run import run
 from betahat.inference.sampling.task import new_task, no_density
+from betahat.models.bounds import as_lows_and_highs
 from betahat.models.calls import Call, call_on_unknowns
-from betahat.models.pairs import as_lows_and_highs
 from betahat.models.sampling.moves import Proposal
 from betahat.models.signature import signature_of
 from betahat.results.draws import Draws

@@ -14,10 +14,9 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from betahat.core.errors import InputError
-from betahat.core.values import Array
+from betahat.core.values import Array, Mask
 from betahat.data.factors import LOGICAL, Factor
 from betahat.data.table import as_table
 from betahat.formulas.bases import HIGHEST_DEGREE, learn_polynomials, polynomials
@@ -27,8 +26,6 @@ from betahat.formulas.variables import Scope, with_known_levels
 
 MAX_COLUMNS, MAX_CELLS = 5000, 2**30
 INTERCEPT = "(Intercept)"
-
-Mask = NDArray[np.bool_]
 
 
 class Frame:

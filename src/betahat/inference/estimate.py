@@ -241,7 +241,11 @@ class Estimate:
 
     def settled(self, can_store: Callable[[Any], bool]) -> Self:
         """Return a copy for storing: with nothing pending, and without what cannot be stored."""
-        changes: dict[str, Any] = {name: Settled(getattr(self, name)()) for name in self.pending}
+        changes: dict[str, Any] = {
+            name: Settled(work())
+            for name in self.pending
+            if not isinstance(work := getattr(self, name), Settled)
+        }
         if not can_store(self.curve):
             changes["curve"] = None
         if self.objective and not can_store(self.objective):

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from betahat.core.errors import InputError
-from betahat.core.values import Array
-from betahat.linalg.sparse import Index, Mask, Sparse, runs, sums
+from betahat.core.values import Array, Index, Mask
+from betahat.linalg.sparse import Sparse, runs, sums
 
 Keys = NDArray[np.uint64]
 

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from betahat.core.values import Array
-from betahat.linalg.sparse import Index, Sparse, irregular, stable_order, sums
+from betahat.core.values import Array, Index
+from betahat.linalg.sparse import Sparse, irregular, stable_order, sums
 from betahat.linalg.triangular import (
     EPS,
     Dependencies,

@@ -4,12 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from betahat.core.values import Array
-
-Index = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+from betahat.core.values import Array, Index
 
 #: Entries in a dense panel: enough to keep BLAS busy, and few enough to stay in the cache.
 PANEL_SIZE = 1 << 18

@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from betahat.core.errors import ConvergenceError
-from betahat.core.values import Array
+from betahat.core.values import Array, Index, Mask
 from betahat.linalg import substitution
-from betahat.linalg.sparse import Index, Mask, Sparse, irregular
+from betahat.linalg.sparse import Sparse, irregular
 from betahat.linalg.triangular import DEPENDENT, EPS, zero_columns
 
 #: Added to the unit diagonal of the Gram matrix, so that it can be factored whatever its rank.

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.values import Array
-from betahat.linalg.sparse import Index
+from betahat.core.values import Array, Index
 
 EPS = float(np.finfo(float).eps)
 

@@ -13,6 +13,7 @@ from betahat.compiler.tape import Tape
 from betahat.compiler.tracer import Tracer, lift
 from betahat.compiler.tracing import parameter_array
 from betahat.core.errors import InputError
+from betahat.core.options import check_fixed
 from betahat.core.values import Array, Layout
 from betahat.data.columns import DATES_ADVICE
 from betahat.models.parameters import Parameters
@@ -135,7 +136,8 @@ def call_on_unknowns(
     `args` follow the vector, or fill in order the arguments that a dict does not name.
     """
     signature = signature_of(function, 0)
-    args = args if isinstance(args, tuple | list) else (args,)
+    check_fixed(fixed)
+    args = args if isinstance(args, tuple | list) else () if args is None else (args,)
     if isinstance(start, Mapping):
         others = [name for name in signature.names if name not in (*start, *(fixed or ()))]
         constants = dict(zip(others, args, strict=False))
@@ -143,8 +145,8 @@ def call_on_unknowns(
         if missing or len(args) > len(others):
             raise InputError(
                 f"The function takes ({', '.join(signature.names)}), but start names "
-                f"({', '.join(start)}) and args has {len(args)} values. With a dict as start the "
-                "function takes each unknown by name; with a list it takes one vector."
+                f"({', '.join(map(str, start))}) and args has {len(args)} values. With a dict as "
+                "start the function takes each unknown by name; with a list it takes one vector."
             )
         layout, values, positional = signature.match(function, dict(start), fixed, tuple(constants))
         bound = _with_constants(function, (), constants)
@@ -173,8 +175,12 @@ def real_values(result: Any) -> Array:
         values = np.asarray(result)
         if result is not None and values.dtype.kind in "fiubO":
             return values.astype(float)
+        is_complex = values.dtype.kind == "c"
     except (TypeError, ValueError):
-        pass
-    advice = " Return their real and imaginary parts." * np.iscomplexobj(result)
-    kind = "complex numbers" if advice else repr(result)[:80]
-    raise InputError(f"The function must return real numbers, but it returned {kind}.{advice}")
+        is_complex = False
+    found = f"{result!r:.80}."
+    if is_complex:
+        found = "complex numbers. Return their real and imaginary parts."
+    elif isinstance(result, list | tuple) and any(getattr(part, "ndim", 0) for part in result):
+        found = "parts of different shapes. If they are all its values, join them with np.hstack."
+    raise InputError(f"The function must return real numbers, but it returned {found}")

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from betahat.core.values import Array
 
 #: How `math` says what NumPy says with NaN and infinity. The last is Python 3.14's wording.
@@ -23,4 +25,8 @@ def store(values: Array, function: Callable[[Array], Any], point: Array) -> None
     try:
         values[...] = result
     except ValueError:  # an integrator that gives up returns the rows that it reached
+        values.fill(math.nan)
+    except TypeError:  # a Python float's fractional power is complex where NumPy's is NaN
+        if not np.iscomplexobj(result):
+            raise
         values.fill(math.nan)

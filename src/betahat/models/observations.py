@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
-from betahat.core.values import Array
+from betahat.core.values import Array, Mask
 from betahat.models.snapshot import floats
 from betahat.solvers.scans import all_finite, all_positive
 from betahat.solvers.squares.weighting import Weighting, weigh_all
@@ -21,8 +20,6 @@ from betahat.solvers.triangular import dot
 NOTHING = np.empty(0)
 _NONE, _GAPS, _SIGMA, _WEIGHTS, _COVARIANCE = map(int, Weighting)
 _ABSOLUTE = (_SIGMA, _COVARIANCE)
-
-Mask = NDArray[np.bool_]
 
 
 class Labels(NamedTuple):

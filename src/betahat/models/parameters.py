@@ -16,9 +16,11 @@ from betahat.compiler.tracer import Tracer
 from betahat.compiler.tracing import parameter_array
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
+from betahat.core.options import check_fixed, check_names
 from betahat.core.values import Array, Layout, Values
+from betahat.models.bounds import named_bounds
 from betahat.models.observations import NOTHING
-from betahat.models.starts import as_given, by_level, checked, default_start, real_numbers
+from betahat.models.starts import as_given, by_level, checked, default_start
 from betahat.solvers.scans import all_finite
 
 if TYPE_CHECKING:
@@ -85,12 +87,14 @@ class Parameters:
         self.fixed: dict[str, Any] = {}
         self.ties: Mapping[str, Expression] = _NO_TIES
         self.unstarted: tuple[str, ...] = ()
+        if fixed is not None:
+            check_fixed(fixed)
         if bounds is None and not fixed and type(layout) is Layout:
             try:
                 self.start = np.array(values, float)
                 if self.start.ndim == 1 and layout.size and all_finite(self.start):
                     return
-            except (TypeError, ValueError):
+            except (TypeError, ValueError, OverflowError):
                 pass  # arrays among the values, or a fault that will be named below
         self._settle(dict(zip(layout.names, values, strict=True)), bounds, fixed or {})
 
@@ -131,8 +135,10 @@ class Parameters:
                     raise InputError(f"{name} is tied, so bound those that it is tied to instead.")
                 continue
             subject = f"The {'fixed value' if name in fixed else 'start'} of {name}"
-            value = fixed.get(name, start)
-            value = default_start(low, high) if value is None else value
+            if name in fixed:
+                value = fixed[name]
+            else:
+                value = default_start(low, high) if start is None else start
             value = by_level(value, levels[name], subject) if name in levels else value
             values[name] = value = checked(subject, value, low, high)
             if name in fixed:
@@ -245,6 +251,7 @@ def _joined(values: list[Any]) -> Array:
 
 def starts_for(layout: Layout, start: Any, fixed: Mapping[str, Any] | None) -> Any:
     """Return a start or None for each name, from a dict or a sequence for all or the free ones."""
+    check_fixed(fixed)
     if start is not None and not isinstance(start, Mapping):
         start = np.atleast_1d(start)
         if len(start) == len(layout.names):
@@ -257,42 +264,3 @@ def starts_for(layout: Layout, start: Any, fixed: Mapping[str, Any] | None) -> A
             )
         start = dict(zip(free, start, strict=True))
     return list(map((start or {}).get, layout.names))
-
-
-def check_names(option: str, given: Iterable[str], known: Iterable[str]) -> None:
-    """Refuse an option that names something other than a parameter."""
-    unknown = [name for name in given if name not in known]
-    if unknown:
-        raise InputError(
-            f"{option} names {listing(map(repr, unknown))}, but the model's parameters are "
-            f"{listing(known, 30)}."
-        )
-
-
-def named_bounds(bounds: Any, names: list[str]) -> dict[str, tuple[Any, Any]]:
-    """Read {name: (low, high)}, or SciPy's (lows, highs). None is an open side."""
-    if bounds is None:
-        return {}
-    try:
-        if not isinstance(bounds, Mapping):
-            lows, highs = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
-            sides = np.broadcast_to(lows, len(names)), np.broadcast_to(highs, len(names))
-            bounds = dict(zip(names, zip(*sides, strict=True), strict=True))
-        pairs = {name: (low, high) for name, (low, high) in bounds.items()}
-    except (TypeError, ValueError):
-        raise InputError(
-            f"bounds must look like {{{names[0]!r}: (low, high)}}, with None for an open side."
-        ) from None
-    check_names("bounds", pairs, names)
-    return {
-        name: (
-            _bound(-math.inf if low is None else low, f"The lower bound of {name}"),
-            _bound(math.inf if high is None else high, f"The upper bound of {name}"),
-        )
-        for name, (low, high) in pairs.items()
-    }
-
-
-def _bound(value: Any, subject: str) -> Any:
-    array = real_numbers(value, subject)
-    return array if array.ndim else float(array)

@@ -13,8 +13,8 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
+from betahat.core.options import check_fixed, check_names
 from betahat.core.values import Layout
-from betahat.models.parameters import check_names
 
 _Argument = inspect.Parameter
 _POSITIONAL = (_Argument.POSITIONAL_ONLY, _Argument.POSITIONAL_OR_KEYWORD)
@@ -57,6 +57,8 @@ class Signature:
 
         `supplied` names arguments that are given by other means, and so are not parameters.
         """
+        if fixed is not None:
+            check_fixed(fixed)
         if start is None:
             start = self._defaults(function)
         elif type(start) not in (dict, list, tuple):

@@ -30,8 +30,8 @@ def floats(data: Any, name: str) -> Array:
         if array.dtype == object and hasattr(data, "isna"):
             array = np.where(data.isna(), np.nan, array)
         array = np.asarray(array, _DOUBLE)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be real numbers: {error}.") from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be real numbers: {str(error).rstrip('.')}.") from None
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
         array = np.where(data.mask, np.nan, array)
     return floats(array.view(_DOUBLE), name)

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
+from betahat.core.options import check_names
 from betahat.core.values import Array
 from betahat.inference.sampling.figures import Figures
-from betahat.models.parameters import check_names
 
 #: Unless they are named, only so many parameters are shown, those in the warnings first.
 _USUAL, _MOST = 8, 40

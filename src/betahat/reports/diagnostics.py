@@ -7,9 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
-from betahat.core.values import Array
+from betahat.core.values import Array, Index
 from betahat.inference.regression.outcome import Outcome
-from betahat.linalg.sparse import Index
 from betahat.reports.plots import CURVE, DATA, panel_grid
 
 #: With more rows than this, only the most extreme and a regular sample of the rest are drawn.

@@ -13,7 +13,7 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array
-from betahat.estimators.fit import CurveFit
+from betahat.estimators.squares.curves import CurveFit
 from betahat.estimators.squares.poisson import poisson
 from betahat.estimators.squares.reweighted import reweighted
 from betahat.inference.batches.fitting import FLATTENING_STEPS, POISSON, Method

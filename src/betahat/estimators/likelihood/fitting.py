@@ -10,7 +10,7 @@ import numpy as np
 
 from betahat.core.errors import ConvergenceError, InputError
 from betahat.core.notes import Note, listing, warn
-from betahat.core.values import Array
+from betahat.core.values import Array, Mask
 from betahat.inference.estimate import Curve, Description
 from betahat.inference.likelihood.estimate import LikelihoodEstimate
 from betahat.inference.likelihood.information import uncertainty
@@ -22,7 +22,7 @@ from betahat.models.calls import real_values
 from betahat.models.compiled import DISAGREES, python_note
 from betahat.models.likelihood.costs import Cost, compile_cost
 from betahat.models.likelihood.loglik import LogLikelihood
-from betahat.models.observations import Labels, Mask, Observations
+from betahat.models.observations import Labels, Observations
 from betahat.models.slopes import expanded, full_covariance
 from betahat.models.snapshot import LARGE, Seal, arrays_in
 from betahat.results.likelihood import LikelihoodFit

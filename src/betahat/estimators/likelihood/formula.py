@@ -10,7 +10,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
-from betahat.core.values import Array, Layout
+from betahat.core.values import Array, Layout, Mask
 from betahat.data.table import Table, as_table
 from betahat.estimators.likelihood.fitting import LikelihoodProblem
 from betahat.formulas.binding import bind
@@ -26,7 +26,7 @@ from betahat.models.likelihood.formula import (
     parse_likelihood,
 )
 from betahat.models.likelihood.loglik import LogLikelihood, some_rows, without_response
-from betahat.models.observations import Labels, Mask, Observations, observe
+from betahat.models.observations import Labels, Observations, observe
 from betahat.models.parameters import Grouped, Parameters, starts_for
 from betahat.models.snapshot import floats
 from betahat.models.squares.formula import FormulaCurve, column_named, response_values

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +14,7 @@ from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.values import Array, Layout
 from betahat.data.table import Table, as_table
-from betahat.estimators.fit import CurveFit
+from betahat.estimators.squares.curves import CurveFit
 from betahat.formulas.binding import bind
 from betahat.formulas.expression import Expression
 from betahat.formulas.parser import Formula, parse_expression, parse_model
@@ -48,7 +49,9 @@ class FormulaFit(CurveFit):
             () if sigma is weights is sigma_x is None else named_options(sigma, weights, sigma_x)
         )
         table = as_table(data, system.names + options)
-        declared = [name for o in (start, bounds, fixed) if isinstance(o, Mapping) for name in o]
+        declared = [
+            str(name) for o in (start, bounds, fixed) if isinstance(o, Mapping) for name in o
+        ]
         self._columns, layout = bind_system(system, table.names, tuple(declared), options)
         factors = {c: table.groups(self._columns[c]) for _, c in system.grouped.values()}
         columns = {
@@ -70,6 +73,8 @@ class FormulaFit(CurveFit):
             _check_ties(dict(grouped.values()), fixed or {})
             layout = Grouped(layout.names, (), {p: levels[c] for p, c in grouped.values()})
         parameters = Parameters(layout, starts_for(layout, start, fixed), bounds, fixed)
+        if not parameters.simple:
+            _check_scalars(parameters.layout, [parameter for parameter, _ in grouped.values()])
         self.curve = FormulaCurve(system.models, used, parameters, grouped, levels, x)
         self.call = CurveCall(self.curve, parameters, system.models, x)
 
@@ -193,6 +198,15 @@ def bind_system(
             f"The columns are {listing(map(repr, available), 20)}."
         )
     return columns, Layout(parameters)
+
+
+def _check_scalars(layout: Layout, grouped: list[str]) -> None:
+    for name, shape in zip(layout.names, layout.shapes, strict=True):
+        if math.prod(shape) > 1 and name not in grouped:
+            raise InputError(
+                f"{name} is given {math.prod(shape)} values, but in a formula it is one number. "
+                f"For one in each group, write {name}[column]."
+            )
 
 
 def _check_ties(columns: dict[str, str], fixed: Mapping[str, Any]) -> None:

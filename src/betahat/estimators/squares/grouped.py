@@ -13,7 +13,7 @@ import numpy as np
 from betahat.core.errors import ConvergenceError, InputError
 from betahat.core.notes import Note, listing, warn
 from betahat.core.values import Array
-from betahat.estimators.fit import CurveFit
+from betahat.estimators.squares.curves import CurveFit
 from betahat.estimators.squares.variants import best_effort, sealed, varied
 from betahat.inference.estimate import Estimate
 from betahat.inference.squares import scatter

@@ -81,7 +81,7 @@ class Problem:
         return run
 
     def _run_in_python(self, jacobian: Any, settings: Settings) -> Run:
-        if not (callable(jacobian) or jacobian in (None, "finite")):
+        if not (callable(jacobian) or jacobian is None or str(jacobian) == "finite"):
             raise InputError(f'jacobian is {jacobian!r}, but it must be "finite" or a function.')
         with np.errstate(all="ignore"):
             first = real_values(self.call.plain(self.call.parameters.start))

@@ -12,7 +12,7 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.notes import Note
 from betahat.core.values import Array
-from betahat.estimators.fit import CurveFit
+from betahat.estimators.squares.curves import CurveFit
 from betahat.estimators.squares.nonlinear import Problem
 from betahat.estimators.squares.reweighted import reweighted
 from betahat.estimators.squares.variants import sealed, searching_last, varied

@@ -12,7 +12,7 @@ from scipy.special import gammaln, xlogy
 
 from betahat.core.errors import InputError
 from betahat.core.values import Array
-from betahat.estimators.fit import CurveFit
+from betahat.estimators.squares.curves import CurveFit
 from betahat.estimators.squares.variants import best_effort, quietly, varied
 from betahat.inference.estimate import Estimate, Settled
 from betahat.inference.squares.adjusted import adjusted

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.compiler.gauss_newton import SteppingRoutine
-from betahat.core.values import Array
+from betahat.core.values import Array, Index
 from betahat.inference.batches.machine import observations
 from betahat.inference.batches.runner import Runner
 from betahat.inference.search.explorer import Explorer
 from betahat.models.batches.curves import RowModel, parts_of
 from betahat.models.batches.options import given_start
-from betahat.models.batches.rows import Chunk, Index, Rows, row_of
+from betahat.models.batches.rows import Chunk, Rows, row_of
 from betahat.models.compiled import compile_call
 from betahat.models.snapshot import arrays_in
 from betahat.models.squares.residuals import CompiledModel

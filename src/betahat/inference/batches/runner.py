@@ -18,7 +18,8 @@ import numba
 import numpy as np
 
 from betahat.core.errors import InputError
-from betahat.models.batches.rows import Chunk, Index, Rows
+from betahat.core.values import Index
+from betahat.models.batches.rows import Chunk, Rows
 from betahat.models.executors import opened
 from betahat.solvers.batch.records import cells
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from betahat.compiler.tape import UntraceableError
-from betahat.core.values import Array
+from betahat.core.values import Array, Index
 from betahat.inference.batches.fitting import POISSON, Method
 from betahat.inference.batches.machine import Machine
 from betahat.inference.batches.plans import Strategy, alike, plan_for
@@ -20,7 +20,7 @@ from betahat.inference.search.policy import MAX_PARAMETERS
 from betahat.inference.squares.minimum import DEFAULTS
 from betahat.models.batches.curves import RowModel
 from betahat.models.batches.options import given_start, starts_of
-from betahat.models.batches.rows import Chunk, Index, Rows, length
+from betahat.models.batches.rows import Chunk, Rows, length
 from betahat.models.squares.poisson import START_OFFSET
 from betahat.solvers.batch.records import Fault, Records, Status
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from betahat.core.notes import Note, listing
+from betahat.core.values import Mask
 from betahat.inference.squares import diagnosis
 from betahat.inference.squares.diagnosis import named
 from betahat.inference.squares.minimum import Run, Settings
-from betahat.inference.uncertainty.covariance import Covariance, Mask, covariance
+from betahat.inference.uncertainty.covariance import Covariance, covariance
 from betahat.models.external.evaluations import OverBudgetError
 from betahat.models.external.gauge import UnmeasurableError
 from betahat.models.external.jacobian import RESOLVED

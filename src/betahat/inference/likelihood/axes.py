@@ -10,10 +10,9 @@ import math
 
 import numpy as np
 
-from betahat.core.values import Array
+from betahat.core.values import Array, Mask
 from betahat.inference.likelihood.optimum import Optimum
 from betahat.inference.likelihood.runs import Run, Settings
-from betahat.inference.uncertainty.covariance import Mask
 from betahat.models.likelihood.costs import Cost
 from betahat.models.parameters import Parameters
 from betahat.models.signature import unnamed

@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from betahat.core.notes import Note, listing
-from betahat.core.values import Array
+from betahat.core.values import Array, Mask
 from betahat.inference.likelihood.axes import secant_hessian
 from betahat.inference.likelihood.optimum import Optimum
-from betahat.inference.uncertainty.covariance import Covariance, Mask, covariance
+from betahat.inference.uncertainty.covariance import Covariance, covariance
 
 
 def uncertainty(optimum: Optimum) -> tuple[Covariance, tuple[Note, ...]]:

@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.notes import Note, listing
-from betahat.core.values import Array
+from betahat.core.values import Array, Mask
 from betahat.inference.likelihood.rough import is_drowned
 from betahat.inference.likelihood.runs import Run
 from betahat.inference.likelihood.survey import ROUGH, Survey
-from betahat.inference.uncertainty.covariance import Mask
 from betahat.solvers.minimize.valley import End
 
 #: A run is restarted from at most this many better points.

@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.core.values import Array
+from betahat.core.values import Array, Mask
 from betahat.inference.likelihood.pools import plausible_values, within
 from betahat.inference.likelihood.rough import is_drowned
 from betahat.inference.likelihood.runs import Run, Settings
-from betahat.inference.uncertainty.covariance import Mask
 from betahat.models.likelihood.costs import FEW_PARAMETERS, Cost
 from betahat.models.likelihood.loglik import LogLikelihood
 from betahat.models.parameters import Parameters

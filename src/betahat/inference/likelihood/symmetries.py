@@ -8,8 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from betahat.core.values import Array
-from betahat.inference.uncertainty.covariance import Mask
+from betahat.core.values import Array, Mask
 from betahat.models.likelihood.costs import Cost
 from betahat.models.parameters import Parameters
 

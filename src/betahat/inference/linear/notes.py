@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from betahat.core.notes import Note, listing
+from betahat.core.values import Index
 from betahat.inference.linear.responses import Responses
-from betahat.linalg.sparse import Index
 
 
 def linear_notes(names: tuple[str, ...], responses: Responses) -> Iterator[Note]:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from betahat.core.errors import InputError
-from betahat.core.values import Array
+from betahat.core.values import Array, Mask
 from betahat.models.linear.model import LinearModel
-from betahat.models.observations import NOTHING, Mask, Observations
+from betahat.models.observations import NOTHING, Observations
 from betahat.solvers.linear.solution import Solved
 from betahat.solvers.squares.weighting import Weighting
 from betahat.solvers.triangular import length

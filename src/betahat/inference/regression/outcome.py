@@ -9,9 +9,8 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
-from betahat.core.values import Array
+from betahat.core.values import Array, Mask
 from betahat.inference.estimate import Description
-from betahat.models.observations import Mask
 from betahat.models.regression.families import Sample
 from betahat.models.regression.model import Model
 from betahat.solvers.glm.fitting import solve

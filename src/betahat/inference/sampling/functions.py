@@ -10,9 +10,9 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
+from betahat.core.options import check_names
 from betahat.core.values import Array
 from betahat.models.calls import real_values
-from betahat.models.parameters import check_names
 from betahat.models.signature import signature_of
 
 OfAll = Callable[[dict[str, Any]], Any]

@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.values import Array
-from betahat.models.observations import Mask
+from betahat.core.values import Array, Mask
 
 #: With more coordinates than these, NUTS and Metropolis keep to diagonal factors.
 _MAX_DENSE_NUTS, MAX_DENSE_METROPOLIS = 500, 60

@@ -11,8 +11,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
-from betahat.core.values import Array, Layout
-from betahat.models.observations import Mask
+from betahat.core.values import Array, Layout, Mask
 from betahat.models.sampling.moves import Proposal
 from betahat.models.snapshot import floats
 

@@ -13,11 +13,10 @@ import math
 import numpy as np
 
 from betahat.core.notes import Note, listing
-from betahat.core.values import Array
+from betahat.core.values import Array, Mask
 from betahat.inference.sampling import geometry, warm_up
 from betahat.inference.sampling.driver import Driver
 from betahat.inference.sampling.recruits import Recruiter
-from betahat.models.observations import Mask
 from betahat.models.sampling.samplers import Ensemble
 
 #: The code of a note that explains a bad verdict, and means nothing beside a good one.

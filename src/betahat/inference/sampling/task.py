@@ -11,11 +11,11 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
-from betahat.core.values import Array
+from betahat.core.options import check_names
+from betahat.core.values import Array, Mask
 from betahat.inference.sampling.methods import step_factor, wants_nuts
 from betahat.models.calls import Call, VectorCall
-from betahat.models.observations import Mask
-from betahat.models.parameters import Parameters, check_names
+from betahat.models.parameters import Parameters
 from betahat.models.sampling.compiled_moves import compile_moves
 from betahat.models.sampling.moves import Asymmetry, Candidate, Conditional, Move, Proposal
 from betahat.models.sampling.samplers import CompiledSampler, PythonSampler, Sampler, compile_target

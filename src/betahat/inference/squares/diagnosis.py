@@ -8,9 +8,9 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
-from betahat.core.values import Array
+from betahat.core.values import Array, Mask
 from betahat.inference.squares.minimum import Run
-from betahat.inference.uncertainty.covariance import Covariance, Mask, covariance
+from betahat.inference.uncertainty.covariance import Covariance, covariance
 from betahat.models.observations import Labels
 from betahat.models.squares.residuals import Model
 from betahat.solvers.squares.descent import Stop

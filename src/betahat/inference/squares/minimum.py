@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from numbers import Real
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -60,6 +61,8 @@ def settings(
     if max_steps is None:
         max_steps = 100_000 if name == "gradient" else DEFAULTS.max_steps
     check_max_steps(max_steps)
+    if not (isinstance(lambda0, Real) and isinstance(nu, Real)):
+        raise InputError(f"lambda0 and nu must be numbers, not {lambda0!r} and {nu!r}.")
     if not (0 < lambda0 < math.inf and 1 < nu < math.inf):
         raise InputError("Marquardt's method needs lambda0 above 0 and nu above 1.")
     if not (callback is None or callable(callback)):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from betahat.core.notes import Note
-from betahat.core.values import Array
-from betahat.models.observations import Labels, Mask, Observations
+from betahat.core.values import Array, Mask
+from betahat.models.observations import Labels, Observations
 from betahat.solvers.squares.appraisal import PATTERNED, outlier_limit
 from betahat.solvers.squares.descent import Descent
 

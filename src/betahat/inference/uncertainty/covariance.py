@@ -6,11 +6,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from betahat.core.values import Array
-
-Mask = NDArray[np.bool_]
+from betahat.core.values import Array, Mask
 
 
 class Covariance(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
+from betahat.core.options import check_names
 from betahat.core.values import Array, Layout
 from betahat.inference.estimate import Estimate
 from betahat.inference.uncertainty import bootstrap, constraints
@@ -18,7 +19,6 @@ from betahat.inference.uncertainty.profiles import Walk, objective_of, parameter
 from betahat.inference.uncertainty.propagation import propagated
 from betahat.inference.uncertainty.quantities import Quantity, positions
 from betahat.inference.uncertainty.wald import check_level, quantile, wald_table
-from betahat.models.parameters import check_names
 
 _METHODS = ("profile", "bootstrap", "wald")
 _MAX_DRAWS = 1_000_000

@@ -11,7 +11,8 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.values import Array, Layout
 from betahat.models.batches.rows import Chunk, Rows, length
-from betahat.models.parameters import Parameters, named_bounds
+from betahat.models.bounds import named_bounds
+from betahat.models.parameters import Parameters
 
 
 def entries(start: Any, rows: Rows) -> Any:

@@ -8,16 +8,14 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
-from betahat.core.values import Array
+from betahat.core.values import Array, Index
 from betahat.data.factors import Factor, label
 from betahat.models.snapshot import LARGE, floats
 from betahat.solvers.batch.records import add_checksums
 
-Index = NDArray[np.intp]
 #: Contiguous arrays whose first axis is the row. The keys are "y", "scatter", "start", "bounds",
 #: ("x", part), ("fixed", name) and ("arg", key). Rows of unequal length are padded with NaN, and
 #: "counts" then holds their lengths.

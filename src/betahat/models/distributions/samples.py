@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from betahat.core.errors import InputError
+from betahat.core.values import Mask
 from betahat.models.likelihood.formula import HIGH, LOW, RESPONSE, LikelihoodFormula
-from betahat.models.observations import Mask
 from betahat.models.parameters import Parameters
 
 #: Starts are guessed from no more rows than this.

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from betahat.core.values import Array
-from betahat.models.observations import Mask
+from betahat.core.values import Array, Mask
 
 #: A singular value under this many times the Jacobian's own error may well be zero.
 RESOLVED = 2.0

@@ -10,10 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from betahat.core.errors import InputError
-from betahat.core.values import Array, Layout
+from betahat.core.values import Array, Layout, Mask
 from betahat.formulas.design import INTERCEPT, Coding
 from betahat.models.linear.rows import as_variables, by_name, with_width
-from betahat.models.observations import Mask
 from betahat.models.regression.families import Family, family_named, negative_binomial
 from betahat.models.regression.laws import law_for
 from betahat.models.regression.links import Link, link_named

@@ -8,12 +8,12 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
-from betahat.core.values import Array
+from betahat.core.values import Array, Mask
 from betahat.data.factors import Factor
 from betahat.data.table import Table, as_table
 from betahat.formulas.binding import column_for
 from betahat.formulas.operands import Value, missing
-from betahat.models.observations import Labels, Mask, Observations, set_weights
+from betahat.models.observations import Labels, Observations, set_weights
 from betahat.models.regression.families import Family
 from betahat.models.regression.links import Link
 from betahat.models.regression.model import Wording

@@ -10,10 +10,11 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
+from betahat.core.options import check_names
 from betahat.core.values import Layout
 from betahat.formulas.parser import parse_equation
 from betahat.models.calls import Call
-from betahat.models.parameters import Parameters, check_names, starts_for
+from betahat.models.parameters import Parameters, starts_for
 
 
 class Equations:

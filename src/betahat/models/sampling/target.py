@@ -12,9 +12,10 @@ from betahat.compiler.tape import Tape
 from betahat.compiler.tracer import lift, shape_of
 from betahat.compiler.tracing import parameter_array
 from betahat.core.errors import InputError
+from betahat.core.options import check_names
 from betahat.core.values import Array
 from betahat.models.calls import Call, VectorCall, real_values
-from betahat.models.parameters import Parameters, check_names
+from betahat.models.parameters import Parameters
 from betahat.models.sampling.transforms import Transform
 
 if TYPE_CHECKING:

@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from betahat.core.values import Array
-from betahat.linalg.sparse import Index
+from betahat.core.values import Array, Index
 from betahat.solvers.glm import separation
 from betahat.solvers.glm.newton import Stop
 from betahat.solvers.glm.problem import EMPTY, Optimum, Problem

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import config
 
-from betahat.core.values import Array
-from betahat.linalg.sparse import Index
+from betahat.core.values import Array, Index
 from betahat.linalg.triangular import SAFE_INFLATION
 from betahat.solvers.glm.sweeps import (
     EXPECTED,

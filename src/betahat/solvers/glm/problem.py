@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.values import Array
-from betahat.linalg.sparse import PANEL_SIZE, Mask
+from betahat.core.values import Array, Mask
+from betahat.linalg.sparse import PANEL_SIZE
 from betahat.linalg.triangular import Dependencies, Root, root_of_gram, root_of_rows
 from betahat.solvers.glm.sweeps import DEVIANCE, PEARSON, tabulate
 

@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from betahat.core.values import Array
-from betahat.linalg.sparse import Mask
+from betahat.core.values import Array, Mask
 from betahat.linalg.triangular import Dependencies
 from betahat.solvers.glm import newton
 from betahat.solvers.glm.newton import Stop

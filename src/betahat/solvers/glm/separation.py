@@ -9,8 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from betahat.core.values import Array
-from betahat.linalg.sparse import Index, Mask
+from betahat.core.values import Array, Index, Mask
 from betahat.solvers.glm.problem import Problem, Separation
 from betahat.solvers.glm.programs import TOLERANCE, minimise
 

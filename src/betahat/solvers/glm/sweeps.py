@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.values import Array
-from betahat.linalg.sparse import Index
+from betahat.core.values import Array, Index
 from betahat.solvers.glm.tiles import TILE, add_weighted_products, largest, load, new_tile, total_of
 from betahat.solvers.jit import allocating_kernel, call, kernel
 from betahat.solvers.linear.design import Design

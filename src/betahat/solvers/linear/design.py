@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.values import Array
+from betahat.core.values import Array, Index, Mask
 from betahat.linalg.monomials import Monomials
-from betahat.linalg.sparse import Index, Mask
 from betahat.solvers.jit import allocating_kernel, kernel
 from betahat.solvers.linear.doubled import add, multiply, two_sum
 

@@ -6,11 +6,10 @@ r + A x = b, A^T w r = 0 (Björck, "Iterative refinement of linear least squares
 
 import numpy as np
 
-from betahat.core.values import Array
+from betahat.core.values import Array, Index
 from betahat.linalg.doubled import Doubled, two_sum
 from betahat.linalg.graded import pseudo_inverse, remainder
 from betahat.linalg.refinement import Refined, refine
-from betahat.linalg.sparse import Index
 from betahat.solvers.linear.design import Design
 from betahat.solvers.linear.passes import residuals_at, sweep
 

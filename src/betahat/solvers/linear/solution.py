@@ -5,9 +5,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from betahat.core.errors import ConvergenceError
-from betahat.core.values import Array
+from betahat.core.values import Array, Index
 from betahat.linalg.refinement import Refined
-from betahat.linalg.sparse import Index
 from betahat.linalg.triangular import Dependencies
 from betahat.solvers.linear.basis import Basis
 

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from betahat.core.values import Array
+from betahat.core.values import Array, Index
 from betahat.linalg.doubled import Doubled
 from betahat.linalg.normal import Normal
 from betahat.linalg.refinement import Refined, solve_sparse
-from betahat.linalg.sparse import Index, Sparse
+from betahat.linalg.sparse import Sparse
 from betahat.solvers.jit import kernel
 from betahat.solvers.linear.doubled import accumulate, multiply, two_sum
 

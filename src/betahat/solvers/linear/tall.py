@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from betahat.core.values import Array
-from betahat.linalg.sparse import PANEL_SIZE, Index
+from betahat.core.values import Array, Index
+from betahat.linalg.sparse import PANEL_SIZE
 from betahat.linalg.triangular import Root, root_of_gram, root_of_rows
 from betahat.solvers.linear import design as designs
 from betahat.solvers.linear.basis import Basis

@@ -1,4 +1,4 @@
-"""Bounds with a (low, high) for each unknown, as `scipy.optimize.minimize` takes them."""
+"""Read bounds: by name, or in either of the forms that SciPy takes."""
 
 from __future__ import annotations
 
@@ -9,6 +9,37 @@ from typing import Any
 import numpy as np
 
 from betahat.core.errors import InputError
+from betahat.core.options import check_names
+from betahat.models.starts import real_numbers
+
+
+def named_bounds(bounds: Any, names: list[str]) -> dict[str, tuple[Any, Any]]:
+    """Read {name: (low, high)}, or SciPy's (lows, highs). None is an open side."""
+    if bounds is None:
+        return {}
+    try:
+        if not isinstance(bounds, Mapping):
+            lows, highs = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
+            sides = np.broadcast_to(lows, len(names)), np.broadcast_to(highs, len(names))
+            bounds = dict(zip(names, zip(*sides, strict=True), strict=True))
+        pairs = {name: (low, high) for name, (low, high) in bounds.items()}
+    except (TypeError, ValueError):
+        raise InputError(
+            f"bounds must look like {{{names[0]!r}: (low, high)}}, with None for an open side."
+        ) from None
+    check_names("bounds", pairs, names)
+    return {
+        name: (
+            _bound(-math.inf if low is None else low, f"The lower bound of {name}"),
+            _bound(math.inf if high is None else high, f"The upper bound of {name}"),
+        )
+        for name, (low, high) in pairs.items()
+    }
+
+
+def _bound(value: Any, subject: str) -> Any:
+    array = real_numbers(value, subject)
+    return array if array.ndim else float(array)
 
 
 def as_lows_and_highs(bounds: Any, start: Any) -> Any:
