@@ -54,7 +54,7 @@ def test_the_size_of_a_model(right, message):
 
 
 def test_the_cells_of_a_design_matrix():
-    refused("1,073,741,824 cells", bh.glm, "y ~ factor(a)*factor(b)", TALL, family="poisson")
+    refused("1,073,741,824 cells", bh.glm, "y ~ ordered(a)*ordered(b)", TALL, family="poisson")
 
 
 def test_the_number_of_draws():

@@ -72,28 +72,24 @@ def _estimate(given: Tabulated, outcome: Outcome, kind: str) -> RegressionEstima
     if kind:
         root, robust = sandwich(outcome, kind, given.clusters)
         root = root / (math.sqrt(outcome.dispersion()) or 1)
-    errors = np.hypot.reduce(root, axis=1) if root.size else np.zeros(len(root))
+    errors = np.hypot.reduce(root, axis=1, initial=0)
     if optimum.dependencies or optimum.separation:
         errors = np.where(np.isfinite(params), errors, abs(params))
-    linear = optimum.residuals is not None
+    method = "Firth's penalised likelihood" if outcome.firth else "Newton"
     return RegressionEstimate(
-        given.model.layout,
-        params,
-        errors,
-        partial(_covariance, root, errors),
-        optimum.deviance,
-        optimum.rank,
-        given.observations,
-        outcome.means,
-        outcome.describe,
-        None,
-        "compiled",
-        "least squares"
-        if linear
-        else "Firth's penalised likelihood"
-        if outcome.firth
-        else "Newton",
-        optimum.passes,
+        layout=given.model.layout,
+        params=params,
+        unit_errors=errors,
+        unit_covariance=partial(_covariance, root, errors),
+        rss=optimum.deviance,
+        rank=optimum.rank,
+        observations=given.observations,
+        fitted=outcome.means,
+        describe=outcome.describe,
+        curve=None,
+        backend="compiled",
+        method=method if optimum.residuals is None else "least squares",
+        evaluations=optimum.passes,
         notes=(*given.observations.notes, *regression_notes(outcome, given.labels)),
         converged=not optimum.failure,
         outcome=outcome,

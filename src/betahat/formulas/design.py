@@ -8,9 +8,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import lru_cache
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +17,15 @@ from betahat.core.errors import InputError
 from betahat.core.values import Array, Mask
 from betahat.data.factors import LOGICAL, Factor
 from betahat.data.table import as_table
-from betahat.formulas.bases import HIGHEST_DEGREE, learn_polynomials, polynomials
+from betahat.formulas.bases import HIGHEST_DEGREE
+from betahat.formulas.columns import (
+    Block,
+    Part,
+    dense_matrix,
+    fill_rows,
+    is_best_sparse,
+    sparse_matrix,
+)
 from betahat.formulas.operands import Value, missing
 from betahat.formulas.terms import Term, Terms, names_in, parse_terms
 from betahat.formulas.variables import Scope, with_known_levels
@@ -67,10 +73,12 @@ class Frame:
         found = {}
         for i, variable in enumerate(self.terms.variables):
             if i not in self.values:
-                # A column that is only removed may hold anything, but it must exist.
-                exists = variable.label.strip("`") in self.scope.table.names
-                with np.errstate(all="ignore"), suppress(*[InputError] * exists):
-                    found[variable.label] = missing(variable(self.scope))
+                try:
+                    with np.errstate(all="ignore"):
+                        found[variable.label] = missing(variable(self.scope))
+                except InputError:  # a column that is only removed may hold anything
+                    if variable.label.strip("`") not in self.scope.table.names:
+                        raise
         return {label: rows for label, rows in found.items() if rows.any()}
 
 
@@ -89,7 +97,7 @@ class Coding(NamedTuple):
     memory: dict[str, Any]
     levels: dict[str, tuple[tuple[str, ...], bool]]
 
-    def apply(self, new: Any) -> tuple[Array, Array | None]:
+    def apply(self, new: Any) -> tuple[Any, Array | None]:
         """Return the matrix and the offset for new data, with NaN in rows that lack a value."""
         terms = parse_terms(self.formula, tuple(self.columns))
         if len(terms.predictors) == 1 and _is_one_column(new):
@@ -103,7 +111,7 @@ class Coding(NamedTuple):
         count = frame.scope.count if frame.values else len(table.factor(table.names[0]).codes)
         x = expand(frame, count).x
         for rows in frame.gaps().values():
-            x[rows] = math.nan
+            fill_rows(x, rows, math.nan)
         return x, frame.offset()
 
     def references(self) -> list[str]:
@@ -153,7 +161,7 @@ def settle_levels(frame: Frame, formula: str, rows: Any) -> Coding:
 class Design(NamedTuple):
     """A matrix, its columns' names, and each term's label with the number of its columns."""
 
-    x: Array
+    x: Any
     names: tuple[str, ...]
     terms: tuple[tuple[str, int], ...]
 
@@ -162,17 +170,24 @@ def expand(frame: Frame, count: int) -> Design:
     """Return the design matrix, in which missing rows hold anything."""
     terms, values = frame.terms, frame.values
     factors = frozenset(i for i, value in values.items() if isinstance(value, Factor))
-    plan = list(zip(terms.terms, _in_full(terms.terms, factors, terms.intercept), strict=True))
-    suffixes = [[_suffixes(values[i], full=i in full) for i in term] for term, full in plan]
-    widths = [math.prod(map(len, each)) for each in suffixes]
-    _check_size(count, widths, terms)
-    x = np.empty((terms.intercept + sum(widths), count))
-    x[: terms.intercept], names = 1, [INTERCEPT] * terms.intercept
-    for (term, full), ends, width in zip(plan, suffixes, widths, strict=True):
-        _multiply(x[len(names) : len(names) + width], [(values[i], i in full) for i in term])
-        words = [[terms.variables[i].label + s for s in e] for i, e in zip(term, ends, strict=True)]
-        names += [":".join(reversed(parts)) for parts in product(*reversed(words))]
-    return Design(x.T, tuple(names), tuple(zip(map(terms.label, terms.terms), widths, strict=True)))
+    blocks = [
+        Block([Part(terms.variables[i].label, values[i], i in full) for i in term])
+        for term, full in zip(
+            terms.terms, _in_full(terms.terms, factors, terms.intercept), strict=True
+        )
+    ]
+    width, filled = sum(block.width for block in blocks), sum(block.filled for block in blocks)
+    sparse = is_best_sparse(count, width, filled)
+    if width > MAX_COLUMNS or count * (filled if sparse else width) > MAX_CELLS:
+        widest = max(blocks, key=lambda block: block.width)
+        raise InputError(
+            f"The model has {width:,} columns, of which {widest.label} makes {widest.width:,}, and "
+            f"{count:,} rows. The limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells."
+        )
+    with np.errstate(all="ignore"):
+        x = (sparse_matrix if sparse else dense_matrix)(blocks, count, intercept=terms.intercept)
+    names = [INTERCEPT] * terms.intercept + [name for block in blocks for name in block.names()]
+    return Design(x, tuple(names), tuple((block.label, block.width) for block in blocks))
 
 
 @lru_cache(maxsize=256)
@@ -191,47 +206,3 @@ def _in_full(terms: tuple[Term, ...], factors: frozenset[int], intercept: bool) 
             found[-1].add(own[0])
             intercept = True
     return found
-
-
-def _suffixes(value: Value, *, full: bool) -> tuple[str, ...]:
-    if not isinstance(value, Factor):
-        width = math.prod(value.shape[1:])
-        return ("",) if width == 1 else tuple(str(k + 1) for k in range(width))
-    if full or not value.ordered:
-        return value.levels[not full :]
-    size = len(value.levels)
-    return (".L", ".Q", ".C", *(f"^{k}" for k in range(4, size)))[: size - 1]
-
-
-def _multiply(out: Array, parts: list[tuple[Value, bool]]) -> None:
-    """Fill the rows of `out` with products of the parts' columns, the first varying fastest."""
-    filled = 0
-    for value, full in parts:
-        columns = _columns(value, full=full)
-        if not filled:
-            out[: len(columns)] = columns
-        else:
-            with np.errstate(all="ignore"):
-                for k in reversed(range(len(columns))):
-                    np.multiply(out[:filled], columns[k], out=out[k * filled : (k + 1) * filled])
-        filled = (filled or 1) * len(columns)
-
-
-def _columns(value: Value, *, full: bool) -> Any:
-    if not isinstance(value, Factor):
-        return value.T if value.ndim == 2 else value[None]
-    size = len(value.levels)
-    if full or not value.ordered:
-        return value.codes == np.arange(not full, size)[:, None]
-    scores = np.arange(float(size))
-    return polynomials(scores, learn_polynomials(scores, size - 1.0))[value.codes].T
-
-
-def _check_size(count: int, widths: list[int], terms: Terms) -> None:
-    total = sum(widths)
-    if total > MAX_COLUMNS or total * count > MAX_CELLS:
-        widest = terms.label(terms.terms[widths.index(max(widths))])
-        raise InputError(
-            f"The model has {total:,} columns, of which {widest} makes {max(widths):,}, and "
-            f"{count:,} rows. The limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells."
-        )

@@ -46,9 +46,6 @@ class Terms(NamedTuple):
     predictors: tuple[str, ...]
     notes: tuple[Note, ...]
 
-    def label(self, term: Term) -> str:
-        return ":".join(self.variables[i].label for i in term)
-
 
 @lru_cache(maxsize=256)
 def names_in(formula: str) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from betahat.inference.regression.outcome import Outcome
 from betahat.reports.plots import CURVE, DATA, panel_grid
 
 #: With more rows than this, only the most extreme and a regular sample of the rest are drawn.
-_MOST_POINTS = 5000
+_MOST_POINTS, _EXTREMES = 5000, 100
 
 
 def plot_diagnostics(outcome: Outcome, ax: Axes | None, *, logx: bool) -> Figure:
@@ -36,14 +36,16 @@ def plot_diagnostics(outcome: Outcome, ax: Axes | None, *, logx: bool) -> Figure
         _quantiles(panels[1], standard[rows])
         spread = np.sqrt(abs(standard[rows]))
         _with_trend(panels[2], eta[rows], spread, across, "√|standardised residual|", logx=logx)
-        _influence(panels[3], rows, leverage[rows], standard[rows], outcome.cooks_distance()[rows])
+        cooks = outcome.cooks_distance(leverage)
+        _influence(panels[3], rows, leverage[rows], standard[rows], cooks[rows])
     return figure
 
 
 def _scatter(ax: Axes, x: Array, y: Array, x_label: str, y_label: str) -> None:
     shown = np.arange(0, len(x), len(x) // _MOST_POINTS + 1)
-    for values in (x, -x, y, -y) if len(x) > _MOST_POINTS else ():
-        shown = np.union1d(shown, np.argpartition(values, 100)[:100])
+    for values in (x, y) if len(x) > _MOST_POINTS else ():
+        order = np.argpartition(values, (_EXTREMES, -_EXTREMES))
+        shown = np.union1d(shown, np.r_[order[:_EXTREMES], order[-_EXTREMES:]])
     size = 4 if len(x) < 300 else 1.5
     ax.plot(x[shown], y[shown], "o", color=DATA, markersize=size, markeredgewidth=0, alpha=0.8)
     ax.set(xlabel=x_label, ylabel=y_label)
@@ -53,7 +55,8 @@ def _with_trend(ax: Axes, x: Array, y: Array, x_label: str, y_label: str, *, log
     """The trend joins the means of runs of neighbouring points."""
     _scatter(ax, x, y, x_label, y_label)
     if len(x) >= 12:
-        runs = np.array_split(np.argsort(x, kind="stable"), min(int(len(x) ** 0.4), 30))
+        order = np.argsort(x, stable=len(x) <= _MOST_POINTS)  # which is several times slower
+        runs = np.array_split(order, min(int(len(x) ** 0.4), 30))
         ax.plot([x[run].mean() for run in runs], [y[run].mean() for run in runs], color=CURVE)
     if logx:
         ax.set_xscale("log")
@@ -68,6 +71,6 @@ def _quantiles(ax: Axes, standard: Array) -> None:
 def _influence(ax: Axes, rows: Index, leverage: Array, standard: Array, cooks: Array) -> None:
     _scatter(ax, leverage, standard, "leverage", "standardised residual")
     ax.axhline(0, color="0.6", linewidth=0.8, zorder=0)
-    for i in np.argsort(-cooks)[:3]:
+    for i in np.argpartition(-cooks, 2)[:3] if len(cooks) > 2 else range(len(cooks)):
         place = leverage[i], standard[i]
         ax.annotate(str(rows[i] + 1), place, (3, 3), textcoords="offset points", fontsize="small")

@@ -85,7 +85,7 @@ class Regression(Fit):
     @property
     def cooks_distance(self) -> Array:
         """How far the estimates would move without each row."""
-        return self._estimate.outcome.cooks_distance()
+        return self._estimate.outcome.cooks_distance(self.leverage)
 
     def predict(  # type: ignore[override]
         self,

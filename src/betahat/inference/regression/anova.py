@@ -12,7 +12,7 @@ from scipy.special import chdtrc, fdtrc
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, warn
 from betahat.inference.regression.estimate import RegressionEstimate
-from betahat.inference.regression.outcome import deviance_of
+from betahat.inference.regression.outcome import Outcome, deviance_of
 
 
 def sequential(estimate: RegressionEstimate, test: str | None) -> tuple[list[str], dict[str, Any]]:
@@ -22,9 +22,8 @@ def sequential(estimate: RegressionEstimate, test: str | None) -> tuple[list[str
     model.check()
     first = int(model.constant_columns()[:1] == [0])
     terms = model.terms()[first:]
-    problem, ends = model.problem(), list(accumulate((n for _, n in terms), initial=first))
-    fits = [*(deviance_of(problem, slice(end)) for end in ends[:-1]), (estimate.rss, estimate.rank)]
-    deviances, ranks = np.array(fits).T
+    ends = list(accumulate((n for _, n in terms), initial=first))
+    deviances, ranks = np.array(_fits_of_first_columns(outcome, ends)).T
     dof = np.diff(ranks, prepend=math.nan)
     falls = np.where(dof == 0, 0, np.maximum(-np.diff(deviances, prepend=math.nan), 0))
     left = estimate.observations.nobs - ranks.astype(int)
@@ -36,6 +35,24 @@ def sequential(estimate: RegressionEstimate, test: str | None) -> tuple[list[str
         else:
             columns["p"] = chdtrc(dof, gains)
     return ["NULL", *(label for label, _ in terms)], columns
+
+
+def _fits_of_first_columns(outcome: Outcome, ends: list[int]) -> list[tuple[float, int]]:
+    """Return the deviance and the rank with the columns before each end. The last is the fit's.
+
+    Least squares needs no more fits. With R the triangular factor of the information, each entry of
+    R b is the root of what a column removes from the sum of squares, after those before it.
+    """
+    problem, best = outcome.model.problem(), outcome.optimum
+    if not problem.law.linear:
+        return [
+            *(deviance_of(problem, slice(end)) for end in ends[:-1]),
+            (best.deviance, best.rank),
+        ]
+    kept = np.delete(np.arange(len(best.coefficients)), list(best.dependencies))
+    inverse = np.flip(np.linalg.qr(best.root[kept][::-1].T, "r")).T  # the root, made triangular
+    gains = np.square(np.linalg.solve(inverse, best.coefficients[kept]))
+    return [(best.deviance + gains[rank:].sum(), rank) for rank in np.searchsorted(kept, ends)]
 
 
 def _uses_f(estimate: RegressionEstimate, test: str | None) -> bool:

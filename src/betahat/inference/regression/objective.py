@@ -15,12 +15,19 @@ from betahat.core.values import Array
 from betahat.inference.regression.outcome import Outcome
 from betahat.models.parameters import Parameters
 from betahat.models.regression.families import GAUSSIAN
+from betahat.solvers.glm.chords import descend_holding
 from betahat.solvers.glm.firth import Penalised
 from betahat.solvers.glm.fitting import solve
+from betahat.solvers.glm.matrices import column_of
 from betahat.solvers.glm.newton import Stop
 from betahat.solvers.glm.problem import Problem
 from betahat.solvers.glm.search import FAILURES
 from betahat.solvers.glm.separation import separated_rows, signs_of
+
+#: With fewer cells in X than this, Newton's method in machine code is quicker than any shortcut.
+_LARGE = 50_000
+#: In units of the dispersion, a rise that is too small to move a limit.
+_NEGLIGIBLE_RISE = 1e-5
 
 
 class Deviance:
@@ -45,6 +52,11 @@ class Deviance:
         eta = self._outcome.model.problem().eta(self._outcome.optimum.coefficients)
         return penalised, penalised.at(eta).cost
 
+    @cached_property
+    def _unseparated(self) -> Problem:
+        problem, separation = self._outcome.model.problem(), self._outcome.optimum.separation
+        return problem.without(separation.rows) if separation else problem
+
     def rise(self, j: int, point: Array) -> tuple[float, Array]:
         parameters = self.parameters
         rise, point = self._rise(int(parameters.free_places[j]), parameters.expand(point))
@@ -56,6 +68,15 @@ class Deviance:
             penalised, least = self._penalised
             point, reached, steps = penalised.minimise(point, j)
             return reached.cost - least if steps else math.nan, point
+        endless = bool(best.separation and best.separation.null[j].any())
+        if math.prod(model.x.shape) > _LARGE and best.at_edge is None and not endless:
+            precision = _NEGLIGIBLE_RISE * self._outcome.dispersion()
+            if found := descend_holding(self._unseparated, best.root, point, j, precision):
+                return found[0] - best.deviance, found[1]
+        return self._refit(j, point)
+
+    def _refit(self, j: int, point: Array) -> tuple[float, Array]:
+        model, best = self._outcome.model, self._outcome.optimum
         rest, others, idle = self._without(j)
         # An estimate in a corner of the valid region leaves no room to fit the others again.
         near = abs(point[j] - best.coefficients[j]) <= 1e-8 * abs(point[j])
@@ -66,7 +87,7 @@ class Deviance:
             direction = best.separation.direction
             distance = max((point[j] - best.coefficients[j]) / direction[j], 0)
             point[others] = (best.coefficients + distance * direction)[others]
-        offset = model.x[:, j] * point[j] + (model.offset if model.offset.size else 0)
+        offset = column_of(model.x, j) * point[j] + (model.offset if model.offset.size else 0)
         found = solve(rest._replace(offset=offset), point[others])
         point[others] = found.coefficients
         rise = found.deviance - best.deviance
@@ -78,14 +99,19 @@ class Deviance:
     def _without(self, j: int) -> tuple[Problem, Any, bool]:
         """Return the problem of the other columns, their places, and whether column j is idle.
 
-        It is idle if the others separate all the rows that it touches, so any value fits as well.
+        Rows that the others separate fit perfectly whatever column j does, so they are left out.
+        It is idle if it has no part in separating the rest either, so that any value fits as well.
         """
         if self._held is None or self._held[0] != j:
             problem, best = self._outcome.model.problem(), self._outcome.optimum
             others = np.delete(np.arange(problem.x.shape[1]), [j, *best.dependencies])
             rest, idle = problem._replace(x=problem.x[:, others]), False
-            if best.separation and best.separation.null[j].any() and others.size:
-                idle = bool(separated_rows(rest, signs_of(rest))[best.separation.rows].all())
+            if best.separation and others.size:
+                rows = best.separation.rows
+                if best.separation.null[j].any():
+                    rows = separated_rows(rest, signs_of(rest) * rows)
+                    idle = bool(rows[best.separation.rows].all())
+                rest = rest.without(rows)
             self._held = j, rest, others, idle
         return self._held[1:]
 
@@ -107,8 +133,8 @@ class Deviance:
         model, used = self._outcome.model, self._outcome.model.used()
         family, weights = model.family, model.problem().prior()[used]
         eta: Any = model.offset[used] if model.offset.size else 0.0
-        for column, coefficient in zip(model.x.T, arguments, strict=True):
-            eta = eta + column[used] * coefficient
+        for j, coefficient in enumerate(arguments):
+            eta = eta + column_of(model.x, j)[used] * coefficient
         if family.known_dispersion or family is GAUSSIAN:
             deviances = weights * family.deviance_at(model.y[used], eta, model.link)
             rows = -deviances / (2 * noise**2) - np.log(noise)

@@ -9,12 +9,14 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
-from betahat.core.values import Array, Mask
+from betahat.core.values import Array
 from betahat.inference.estimate import Description
+from betahat.models.linear.rows import dense
 from betahat.models.regression.families import Sample
 from betahat.models.regression.model import Model
 from betahat.solvers.glm.fitting import solve
-from betahat.solvers.glm.problem import Optimum, Problem, panels_of
+from betahat.solvers.glm.matrices import lengths, moved_by
+from betahat.solvers.glm.problem import Optimum, Problem
 from betahat.solvers.glm.sweeps import DEVIANCE, EXPECTED, PEARSON, SLOPE
 
 RESIDUALS = ("deviance", "pearson", "working", "response")
@@ -57,10 +59,8 @@ class Outcome:
         problem, rows = self.model.problem(), separation.rows
         (low, high), gap = problem.law.means, _NEGLIGIBLE / problem.prior()[rows].sum()
         wanted = self.model.link.function(np.clip(problem.y[rows], low + gap, high - gap))
-        times = (wanted - problem.eta(coefficients)[rows]) / (
-            problem.x[rows] @ separation.direction
-        )
-        return np.asarray(coefficients + separation.direction * times.max())
+        lacking, rates = wanted - problem.eta(coefficients)[rows], problem.x @ separation.direction
+        return np.asarray(coefficients + separation.direction * (lacking / rates[rows]).max())
 
     def dispersion(self) -> float:
         if self.model.family.known_dispersion:
@@ -83,10 +83,10 @@ class Outcome:
         with np.errstate(all="ignore"):
             return np.array(self.model.link.inverse(self.eta()), float)
 
-    def table(self) -> Array:
-        """Return the law's outputs at a prior weight of 1. Separated rows get their limits."""
-        law = self.model.problem().law
-        return law.table(law.inside(self.eta()), self.model.y)
+    def weighted(self, output: int) -> Array:
+        """Return one of the law's outputs times the weights. Separated rows get their limits."""
+        problem = self.model.problem()
+        return np.asarray(problem.table(problem.law.inside(self.eta()), output)[0])
 
     def residuals(self, kind: str) -> Array:
         """Return residuals of one of R's four kinds."""
@@ -97,21 +97,18 @@ class Outcome:
             plain = np.where(self.model.used(), self.optimum.residuals, plain)
         if kind == "response" or problem.law.linear:
             return plain if kind in ("response", "working") else plain * np.sqrt(problem.prior())
-        table = self.table()
         with np.errstate(all="ignore"):
             if kind == "working":
-                return np.asarray(plain / table[SLOPE])
-            squares = problem.weighted(table[DEVIANCE if kind == "deviance" else PEARSON])
+                return plain / problem.law.output(SLOPE, problem.law.inside(self.eta()), problem.y)
+            squares = self.weighted(DEVIANCE if kind == "deviance" else PEARSON)
             return np.asarray(np.sign(plain) * np.sqrt(np.maximum(squares, 0)))
 
     def leverage(self) -> Array:
         """Return the diagonal of the hat matrix of the last weighted least-squares problem."""
-        weights = self.model.problem().weighted(self.table()[EXPECTED])
-        leverage = weights * np.square(lengths(self.model.x, self.optimum.root))
+        leverage = self.weighted(EXPECTED) * np.square(lengths(self.model.x, self.optimum.root))
         return self._blanked(np.where(leverage > 1 - 1e-12, 1, leverage))
 
-    def cooks_distance(self) -> Array:
-        leverage = self.leverage()
+    def cooks_distance(self, leverage: Array) -> Array:
         with np.errstate(all="ignore"):
             distance = np.square(self.residuals("pearson") / (1 - leverage)) * leverage
             scale = self.dispersion() * self.optimum.rank
@@ -129,9 +126,8 @@ class Outcome:
         """Return the deviance and the degrees of freedom with only the intercept and the offset."""
         self.model.check()
         columns = self.model.constant_columns()[:1]
-        return deviance_of(self.model.problem(), columns)[0], self.dof + self.optimum.rank - len(
-            columns
-        )
+        deviance, _ = deviance_of(self.model.problem(), columns)
+        return deviance, self.dof + self.optimum.rank - len(columns)
 
     def describe(self) -> Description:
         wording = self.model.wording
@@ -146,15 +142,6 @@ class Outcome:
 
 def deviance_of(problem: Problem, columns: slice | list[int]) -> tuple[float, int]:
     """Return the deviance and the rank of the fit of some columns, or NaN if there is no fit."""
-    optimum = solve(problem._replace(x=problem.x[:, columns]))
+    x = problem.x[:, columns]
+    optimum = solve(problem._replace(x=dense(x) if x.shape[1] < 2 else x))
     return math.nan if optimum.failure else optimum.deviance, optimum.rank
-
-
-def lengths(x: Array, root: Array) -> Array:
-    """Return the length of each row of x @ root."""
-    return np.concatenate([[], *(np.linalg.norm(part @ root, axis=1) for _, part in panels_of(x))])
-
-
-def moved_by(x: Array, directions: Array) -> Mask:
-    """Say which rows' eta changes, beyond rounding, along any of these columns of coefficients."""
-    return np.asarray((abs(x @ directions) > 1e-7 * (abs(x) @ abs(directions))).any(axis=1))

@@ -13,12 +13,12 @@ from betahat.core.values import Array
 from betahat.data.table import as_table
 from betahat.formulas.design import broadcast
 from betahat.inference.regression.estimate import RegressionEstimate
-from betahat.inference.regression.outcome import lengths, moved_by
 from betahat.inference.uncertainty.bands import scatter_of_new
 from betahat.inference.uncertainty.wald import quantile
 from betahat.models.regression.families import GAUSSIAN
 from betahat.models.snapshot import floats
 from betahat.models.squares.formula import column_named
+from betahat.solvers.glm.matrices import Matrix, column_of, lengths, moved_by
 from betahat.solvers.glm.sweeps import SLOPE
 
 
@@ -26,7 +26,7 @@ class Prediction(NamedTuple):
     """The linear predictor at some rows, and the estimate that gave it."""
 
     estimate: RegressionEstimate
-    x: Array
+    x: Matrix
     eta: Array
 
     def values(self, scale: str) -> Array:
@@ -37,7 +37,7 @@ class Prediction(NamedTuple):
         outcome = self.estimate.outcome
         errors = lengths(self.x, self.estimate.root) * self.estimate.noise_level()
         if scale == "response":
-            errors *= abs(outcome.model.problem().law.table(self.eta, self.eta)[SLOPE])
+            errors *= abs(outcome.model.problem().law.output(SLOPE, self.eta, self.eta))
         errors[np.isinf(self.eta) | _arbitrary(self.estimate, self.x)] = math.inf
         return np.where(np.isnan(self.eta), math.nan, errors)
 
@@ -87,8 +87,8 @@ def predict_at(estimate: RegressionEstimate, new: Any, offset: Any) -> Predictio
     if isinstance(offset, str):
         offset = column_named(as_table(broadcast(new), (offset,)), offset)
     extra = floats(0.0 if offset is None else offset, "offset")
-    if extra.shape not in ((), (1,), (len(x),)):
-        raise InputError(f"offset has shape {extra.shape}, but there are {len(x):,} new rows.")
+    if extra.shape not in ((), (1,), x.shape[:1]):
+        raise InputError(f"offset has shape {extra.shape}, but there are {x.shape[0]:,} new rows.")
     with np.errstate(all="ignore"):
         eta = x @ optimum.coefficients + extra + (0 if own is None else own)
         if separation := optimum.separation:
@@ -106,19 +106,22 @@ def predict_at(estimate: RegressionEstimate, new: Any, offset: Any) -> Predictio
 def components(estimate: RegressionEstimate, new: Any) -> dict[str, Array]:
     """Return the parts of the linear predictor, by the labels of the terms."""
     found, model = predict_at(estimate, new, None), estimate.outcome.model
-    params, terms = np.nan_to_num(estimate.params, posinf=math.inf, neginf=-math.inf), model.terms()
     parts, first = {}, 0
-    for label, width in terms:
-        x, own = found.x[:, first : first + width], params[first : first + width]
-        with np.errstate(invalid="ignore"):
-            parts[label], first = np.where(x == 0, 0, x * own).sum(axis=1), first + width
-        parts[label][np.isnan(found.eta)] = math.nan
+    for label, width in model.terms():
+        x, own = found.x[:, first : first + width], estimate.params[first : first + width]
+        part = x @ np.where(np.isfinite(own), own, 0)
+        for j in np.flatnonzero(np.isinf(own)).tolist():
+            column = column_of(x, j)
+            with np.errstate(invalid="ignore"):
+                part += np.where(column == 0, 0, column * own[j])
+        parts[label], first = np.where(np.isnan(found.eta), math.nan, part), first + width
     return parts
 
 
-def _arbitrary(estimate: RegressionEstimate, x: Array) -> Any:
+def _arbitrary(estimate: RegressionEstimate, x: Matrix) -> Any:
     """Say which rows' predictions depend on which of the aliased columns were left out."""
-    found = np.zeros(len(x), bool)
-    for columns, null in estimate.outcome.optimum.dependencies.values():
-        found |= moved_by(x[:, columns], null[:, None])
-    return found
+    dependencies = estimate.outcome.optimum.dependencies
+    null = np.zeros((x.shape[1], len(dependencies)))
+    for k, (columns, values) in enumerate(dependencies.values()):
+        null[columns, k] = values
+    return moved_by(x, null) if dependencies else np.zeros(x.shape[0], bool)

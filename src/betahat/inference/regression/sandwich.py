@@ -14,7 +14,7 @@ from betahat.core.notes import listing
 from betahat.core.values import Array
 from betahat.data.factors import Factor
 from betahat.inference.regression.outcome import Outcome
-from betahat.solvers.glm.problem import panels_of
+from betahat.solvers.glm.matrices import gram_of, group_sums
 from betahat.solvers.glm.sweeps import SCORE
 
 _KINDS = ("HC0", "HC1", "HC2", "HC3")
@@ -35,7 +35,7 @@ def sandwich(outcome: Outcome, kind: str, clusters: Factor | None) -> tuple[Arra
     """Return W, with W W^T the covariance, and its description."""
     problem, bread = outcome.model.problem(), outcome.optimum.root
     exact = outcome.optimum.residuals
-    scores = problem.weighted(outcome.table()[SCORE] if exact is None else exact)
+    scores = outcome.weighted(SCORE) if exact is None else problem.weighted(exact)
     count = outcome.dof + outcome.optimum.rank
     if not outcome.dof:
         raise InputError("The fit passes through every row, so there are no robust errors.")
@@ -44,18 +44,17 @@ def sandwich(outcome: Outcome, kind: str, clusters: Factor | None) -> tuple[Arra
         if not rest.all():
             raise InputError(f'Some rows have a leverage of 1, so {kind} is undefined. Use "HC1".')
         scores = scores / rest ** (0.5 if kind == "HC2" else 1)
-    parts = ((rows, part @ bread * scores[rows, None]) for rows, part in panels_of(problem.x))
     if clusters is None:
-        meat = sum(part.T @ part for _, part in parts)
+        meat = gram_of(problem.x, np.square(scores), bread)
         factor, words = count / outcome.dof if kind == "HC1" else 1, f"sandwich ({kind})"
     else:
         groups = len(clusters.present(outcome.model.used()))
         if groups < 2:
             raise InputError("All the rows are in one cluster, but at least two are needed.")
-        totals = np.zeros((len(clusters.levels), bread.shape[1]))
-        for rows, part in parts:
-            np.add.at(totals, clusters.codes[rows], part)
-        meat, words = totals.T @ totals, f"sandwich ({kind}) over {groups:,} clusters"
+        # A row in no cluster is not in use, so its score is zero wherever it is added.
+        totals = group_sums(problem.x, clusters.codes.clip(0), scores, len(clusters.levels))
+        meat = gram_of(totals, np.ones(len(clusters.levels)), bread)
+        words = f"sandwich ({kind}) over {groups:,} clusters"
         factor = groups / (groups - 1) * ((count - 1) / outcome.dof if kind == "HC1" else 1)
     variances, directions = np.linalg.eigh(meat * factor)
     return bread @ directions * np.sqrt(variances.clip(0)), words

@@ -12,11 +12,20 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.values import Array, Layout, Mask
 from betahat.formulas.design import INTERCEPT, Coding
-from betahat.models.linear.rows import as_variables, by_name, with_width
+from betahat.models.linear.rows import (
+    as_rows,
+    as_variables,
+    by_name,
+    dense,
+    restored_rows,
+    stored_rows,
+    with_width,
+)
 from betahat.models.regression.families import Family, family_named, negative_binomial
 from betahat.models.regression.laws import law_for
 from betahat.models.regression.links import Link, link_named
 from betahat.models.snapshot import LARGE, Seal
+from betahat.solvers.glm.matrices import Matrix, cells_of, column_of, compressed
 from betahat.solvers.glm.problem import Problem
 
 
@@ -50,7 +59,7 @@ class Model:
     """
 
     layout: Layout
-    x: Array
+    x: Matrix
     y: Array
     weights: Array
     offset: Array
@@ -65,7 +74,7 @@ class Model:
 
     def __post_init__(self) -> None:
         if self.x.size > LARGE:
-            borrowed = [self.x.ravel("K")] if self.coding is None else []
+            borrowed = [cells_of(self.x)] if self.coding is None else []
             self._seal = Seal([*borrowed, self.y, self.weights, self.offset])
 
     def problem(self, *, firth: bool = False) -> Problem:
@@ -90,14 +99,16 @@ class Model:
         if self.coding:
             return [0] * (self.layout.names[:1] == (INTERCEPT,))
         rows = np.flatnonzero(self.used())
-        head = self.x[rows[:100]]
+        head = dense(self.x[rows[:100]])
         likely = np.flatnonzero((head == head[0]).all(axis=0) & (head[0] != 0)).tolist()
-        return [j for j in likely if (self.x[rows, j] == head[0, j]).all()]
+        return [j for j in likely if (column_of(self.x, j)[rows] == head[0, j]).all()]
 
-    def new_rows(self, new: Any) -> tuple[Array, Array | None]:
+    def new_rows(self, new: Any) -> tuple[Matrix, Array | None]:
         """Return the rows of x for new data, and the offset that the formula gives them."""
         if self.coding:
             return self.coding.apply(new)
+        if hasattr(new, "tocsr") and new.shape[1:] == (self.layout.size,):
+            return compressed(as_rows(new, "new")), None
         named = self.layout.names if self.layout.names[0] != "p0" else ()
         return with_width(as_variables(by_name(new, named)), self.layout.size)[0], None
 
@@ -105,12 +116,13 @@ class Model:
         """Return the fields, with names in place of the family and the link."""
         family, link = self.family, self.link
         return {each.name: getattr(self, each.name) for each in fields(self) if each.init} | {
+            "x": stored_rows(self.x),
             "family": (family.name, family.built_in, family.known_dispersion, family.theta),
             "link": (link.name, link.built_in),
         }
 
     @classmethod
-    def restored(cls, family: Any, link: Any, **others: Any) -> Model:
+    def restored(cls, x: Any, family: Any, link: Any, **others: Any) -> Model:
         """Undo `stored`. A user's own family or link keeps only its name."""
         if not isinstance(family, Family):
             name, built_in, known, theta = family
@@ -122,7 +134,8 @@ class Model:
                 family = negative_binomial(theta, known_dispersion=known)
         if not isinstance(link, Link):
             link = link_named(link[0]) if link[1] else Link(link[0], _lost, _lost)
-        return cls(family=family, link=link, **others)
+        x = restored_rows(x) if isinstance(x, tuple) else x
+        return cls(x=x, family=family, link=link, **others)
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = self.stored()

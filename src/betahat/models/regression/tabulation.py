@@ -11,7 +11,8 @@ from betahat.core.errors import InputError
 from betahat.core.values import Array, Layout
 from betahat.data.factors import Factor
 from betahat.data.table import as_table
-from betahat.formulas.design import MAX_COLUMNS, Coding, Frame, expand, settle_levels
+from betahat.formulas.columns import fill_rows, is_best_sparse
+from betahat.formulas.design import MAX_CELLS, MAX_COLUMNS, Coding, Frame, expand, settle_levels
 from betahat.formulas.operands import missing
 from betahat.formulas.terms import names_in, parse_terms
 from betahat.formulas.variables import Scope
@@ -20,6 +21,7 @@ from betahat.models.observations import NOTHING, Labels, Observations
 from betahat.models.regression.model import Model, Wording
 from betahat.models.regression.responses import as_response
 from betahat.models.regression.rows import Options, Rows
+from betahat.solvers.glm.matrices import Matrix, cells_of, compressed, is_sparse
 from betahat.solvers.scans import all_finite
 
 
@@ -47,15 +49,15 @@ def of_formula(formula: str, data: Any, options: Options) -> Tabulated:
     coding = settle_levels(frame, formula, rows.complete)
     x, names, wording.terms = expand(frame, rows.count)
     if rows.missing.size:
-        x[rows.missing] = 0
-    if not all_finite(x.ravel("K")):
+        fill_rows(x, rows.missing, 0)
+    if not all_finite(cells_of(x)):
         _refuse_infinite(x, names, rows.labels)
     return _assemble(rows, _layout(names), x, frame.offset(), coding)
 
 
 def of_matrix(matrix: Any, response: Any, options: Options) -> Tabulated:
     """Take the columns of a matrix as they are."""
-    x = dense(as_rows(matrix, "X"))
+    x = as_rows(matrix, "X")
     x = x.reshape(-1, 1) if x.ndim == 1 else x
     if x.ndim != 2 or not x.shape[1]:
         raise InputError(f"X must be a matrix with at least one column, not of shape {x.shape}.")
@@ -64,9 +66,12 @@ def of_matrix(matrix: Any, response: Any, options: Options) -> Tabulated:
     names = column_names(matrix) if hasattr(matrix, "columns") else ()
     layout = _layout(names) if names else _unnamed(x.shape[1])
     rows = Rows(as_response(response), None, options, Wording("y ~ X", "y"))
-    if rows.count != len(x):
-        raise InputError(f"X has {len(x):,} rows, but y has {rows.count:,}.")
-    if all_finite(x.ravel("K")):
+    if rows.count != x.shape[0]:
+        raise InputError(f"X has {x.shape[0]:,} rows, but y has {rows.count:,}.")
+    finite = all_finite(cells_of(x))
+    if is_sparse(x):
+        x = _best_held(x, finite=finite)
+    if finite:
         rows.leave_out({})
     else:
         rows.leave_out({"X": missing(x)})
@@ -75,8 +80,19 @@ def of_matrix(matrix: Any, response: Any, options: Options) -> Tabulated:
     return _assemble(rows, layout, x, None, None)
 
 
+def _best_held(x: Any, *, finite: bool) -> Matrix:
+    """Return a sparse matrix as it is best fitted. Missing values are handled only densely."""
+    count, width = x.shape
+    if finite and is_best_sparse(count, width, x.size / count):
+        return compressed(x)
+    if count * width > MAX_CELLS:
+        cause = "has too few zeros to be kept sparse" if finite else "holds NaN or infinity"
+        raise InputError(f"X {cause}, and a dense matrix may have only {MAX_CELLS:,} cells.")
+    return x.toarray()
+
+
 def _assemble(
-    rows: Rows, layout: Layout, x: Array, own_offset: Array | None, coding: Coding | None
+    rows: Rows, layout: Layout, x: Matrix, own_offset: Array | None, coding: Coding | None
 ) -> Tabulated:
     options, (data, weights, trials) = rows.options, rows.observe()
     offset, offsets = NOTHING, [each for each in (own_offset, rows.offset) if each is not None]
@@ -102,7 +118,10 @@ def _unnamed(width: int) -> Layout:
     return Layout(f"p{k}" for k in range(width))
 
 
-def _refuse_infinite(x: Array, names: tuple[str, ...], labels: Labels) -> None:
-    for name, column in zip(names, x.T, strict=True):
+def _refuse_infinite(x: Matrix, names: tuple[str, ...], labels: Labels) -> None:
+    with np.errstate(all="ignore"):
+        suspects = np.flatnonzero(~np.isfinite(x.sum(axis=0)))
+    for j in suspects:
+        name, column = names[j], dense(x[:, [j]])[:, 0]
         if not np.isfinite(column).all():
             raise InputError(f"{name} is infinite at {labels.rows(~np.isfinite(column))}.")

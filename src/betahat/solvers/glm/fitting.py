@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from betahat.core.values import Array, Index
-from betahat.solvers.glm import separation
+from betahat.solvers.glm import separation, wide
+from betahat.solvers.glm.matrices import is_sparse
 from betahat.solvers.glm.newton import Stop
 from betahat.solvers.glm.problem import EMPTY, Optimum, Problem
 from betahat.solvers.glm.search import Search
@@ -15,7 +16,7 @@ from betahat.solvers.glm.sweeps import MEAN
 from betahat.solvers.linear.basis import Basis
 from betahat.solvers.linear.design import of_matrix
 from betahat.solvers.linear.matrices import solve_dense
-from betahat.solvers.linear.tall import solve_quickly
+from betahat.solvers.linear.tall import NARROW, solve_quickly
 
 #: A large problem starts from the fit to every so-manyth row. A prime suits data in regular groups.
 _THINNING = 13
@@ -54,8 +55,9 @@ def _thinned_start(problem: Problem) -> Array | None:
     count, width = problem.x.shape
     if count < _THINNING * _ROWS_FOR_EACH_COLUMN * width:
         return None
-    x, y, weights, offset = (part[::_THINNING].copy("K") for part in problem[:4])
-    sample = Problem(x, y, weights, offset, problem.law)
+    x = problem.x[::_THINNING]
+    y, weights, offset = (part[::_THINNING].copy() for part in problem[1:4])
+    sample = Problem(x if is_sparse(x) else x.copy("K"), y, weights, offset, problem.law)
     if weights.size and not weights.any():
         return None
     search = Search(sample)
@@ -68,7 +70,7 @@ def _separated(problem: Problem, search: Search) -> Optimum | None:
     signs = separation.signs_of(problem)
     if not signs.any():
         return None
-    means = problem.law.table(problem.eta(search.coefficients), problem.y)[MEAN]
+    means = problem.law.output(MEAN, problem.eta(search.coefficients), problem.y)
     # To look only among the rows that are all but fitted is far quicker, and nearly always enough.
     likely = signs * (abs(np.clip(problem.y, *problem.law.means) - means) < 0.01)
     for candidates in (likely, signs):
@@ -76,7 +78,7 @@ def _separated(problem: Problem, search: Search) -> Optimum | None:
         found = separation.describe(problem, rows, search.coefficients) if rows.any() else None
         if found is None:
             continue
-        rest = _fit_rest(problem._replace(weights=np.where(rows, 0, problem.prior())))
+        rest = _fit_rest(problem.without(rows))
         if not rest.failure:
             whole = problem.plain_root()
             rest.dependencies = whole.dependencies(np.arange(problem.x.shape[1]))
@@ -105,8 +107,10 @@ def _without_columns(problem: Problem) -> Optimum:
 def _least_squares(problem: Problem) -> Optimum:
     x, y, weights, offset, _ = problem
     right = y - offset if offset.size else y
-    right = (np.where(weights > 0, right, 0) if weights.size else right)[None]
-    width, dependencies = x.shape[1], {}
+    right = np.where(weights > 0, right, 0) if weights.size else right
+    if wide.is_wide(problem) or x.shape[1] >= NARROW:
+        return wide.least_squares(problem, right)
+    width, dependencies, right = x.shape[1], {}, right[None]
     kept: slice | Index = slice(None)
     solved = solve_quickly(of_matrix(x), right, weights)
     if solved is None or solved.method != "Cholesky":

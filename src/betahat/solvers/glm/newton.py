@@ -16,6 +16,8 @@ from numba import config
 
 from betahat.core.values import Array, Index
 from betahat.linalg.triangular import SAFE_INFLATION
+from betahat.solvers.glm.problem import Problem
+from betahat.solvers.glm.steps import damp, factor, invert, reach_of, solve_step
 from betahat.solvers.glm.sweeps import (
     EXPECTED,
     OBSERVED,
@@ -26,24 +28,21 @@ from betahat.solvers.glm.sweeps import (
     sweep_rows,
 )
 from betahat.solvers.glm.team import Team, parts_for
-from betahat.solvers.jit import allocating_kernel, implements, kernel, two_way
-from betahat.solvers.triangular import (
-    add_multiple,
-    cholesky,
-    clear,
-    copy,
-    dot,
-    solve_lower,
-    solve_upper,
-)
+from betahat.solvers.glm.wide import WideSweeper, is_wide
+from betahat.solvers.jit import allocating_kernel, implements, two_way
+from betahat.solvers.linear.design import of_matrix
+from betahat.solvers.triangular import add_multiple, copy, dot
 
 #: How far the last step, which is still taken, may move a row's eta. Standard errors are off by at
 #: most about half of this, and the estimates by far less. The second is for where passes are dear.
 _LAST_MOVE, _THRIFTY_LAST_MOVE = 1e-7, 1.5e-6
 #: A gain this small beside the deviance is lost in its rounding.
 _NO_GAIN = 1e-12
-#: The most steps in a hasty run and in a patient one.
-_FEW_STEPS, _MANY_STEPS = 25, 1000
+#: For a hasty run and for a patient one: the most steps, the most halvings of one, the most in a
+#: row that may be idle, and the share of the deviance that an idle step gains at most.
+_MOST_STEPS, _MOST_HALVINGS, _MOST_IDLE, _IDLE_GAIN = (25, 1000), (12, 80), (4, 150), (1e-7, 1e-12)
+#: With variance inflation beyond this, the root of the information is no use even as a basis.
+_HOPELESS_INFLATION = 1e11
 
 
 class Stop(IntEnum):
@@ -63,6 +62,7 @@ class _State(NamedTuple):
 
     Attributes:
         usual: the kind of information to step by.
+        unit: the natural size of a change in eta, or 0 if it is that of eta itself.
         thrifty: whether passes are so dear that one which should be the last finds the covariance.
         patient: whether to press on through a long or singular stretch. A hasty run ends at the
             first sign of one, so that its cause can be looked for.
@@ -86,24 +86,30 @@ Ending = tuple[int, float, float, int]
 
 
 def run(
-    task: Task, canonical: bool, unit: float, anchor: Array, patient: bool, g: Array, root: Array
-) -> Ending:
-    """Improve g in place.
+    problem: Problem, base: Array, basis: Array, anchor: Array, *, patient: bool
+) -> tuple[Array, Array, Ending]:
+    """Improve the coefficients from `base`. They are base + basis g or, with no basis, just g.
 
-    Args:
-        unit: the natural size of a change in eta, or 0 if it is that of eta itself.
-        anchor: values of eta from which to take a first step by least squares, or nothing.
-        root: gets W, with W W^T the inverse of the expected information.
+    `anchor` is values of eta from which to take a first step by least squares, or nothing.
+    Returns g, then W with W W^T the inverse of its expected information, and how the run ended.
     """
-    usual, parts = EXPECTED if canonical else OBSERVED, parts_for(task[0].rows, len(g))
+    x, y, weights, offset, law = problem
+    g = np.zeros(basis.shape[1]) if len(basis) else base.copy()
+    root, usual = np.zeros((len(g), len(g))), EXPECTED if law.canonical else OBSERVED
+    parts = parts_for(len(y), len(g))
+    if is_wide(problem):
+        state = _new_state(g, root, usual, law.unit, parts > 1, patient)
+        with np.errstate(all="ignore"):
+            return g, root, _run(WideSweeper(problem, base, basis), state, anchor)
+    task = of_matrix(x), y, weights, offset, base, basis, law.code, law.theta
     if parts < 2:
-        return _run_alone(task, usual, unit, anchor, patient, g, root)
-    state = _new_state(g, root, usual, unit, True, patient)
+        return g, root, _run_alone(task, usual, law.unit, anchor, patient, g, root)
+    state = _new_state(g, root, usual, law.unit, True, patient)
     with (
         ThreadPoolExecutor(min(parts, config.NUMBA_NUM_THREADS)) as pool,
         np.errstate(all="ignore"),
     ):
-        return _run(Team(task, pool, parts), state, anchor)
+        return g, root, _run(Team(task, pool, parts), state, anchor)
 
 
 @allocating_kernel
@@ -126,7 +132,7 @@ def _new_state(
 
 
 def _sweep(m: Any, g: Array, kind: int, anchor: Array, sums: Sums) -> float:
-    return m.sweep(g, kind, anchor, sums)  # type: ignore[no-any-return]
+    return float(m.sweep(g, kind, anchor, sums))
 
 
 @implements(_sweep, Sweeper)
@@ -148,9 +154,9 @@ def _first_step(m: Any, s: _State, anchor: Array) -> int:
         return Stop.CONVERGED.value
     if _visit(m, s, s.g, int(EXPECTED), anchor) == math.inf:
         return Stop.INVALID.value
-    stop = _invert(s.sums.gram, s.r, s.root)
+    stop = _find_root(m, s)
     if stop == Stop.CONVERGED.value:
-        _solve(s.r, s.step)
+        solve_step(s.r, s.step)
         add_multiple(s.g, 1.0, s.step)
     return stop
 
@@ -162,24 +168,25 @@ def _iterate(m: Any, s: _State) -> tuple[int, float]:
     deviance = _visit(m, s, s.g, kind, s.g[:0])
     if deviance == math.inf:
         return Stop.INVALID.value, deviance
-    for _ in range(_MANY_STEPS if s.patient else _FEW_STEPS):
-        if kind == OBSERVED and not cholesky(s.r, gram):
+    for _ in range(_MOST_STEPS[int(s.patient)]):
+        if kind == OBSERVED and not factor(m, s.r, gram):
             kind = EXPECTED
             _visit(m, s, s.g, kind, s.g[:0])
-        damped = kind == EXPECTED and not cholesky(s.r, gram)
-        if damped and not (s.patient and _damp(s.sums, s.r, s.unit)):
+        damped = kind == EXPECTED and not factor(m, s.r, gram)
+        if damped and not (s.patient and damp(s.sums, s.r, s.unit)):
             return Stop.SINGULAR.value, deviance
-        gain, before, reach = _solve(s.r, s.step), reach, _reach(s.step, extents)
+        gain, before, reach = solve_step(s.r, s.step), reach, reach_of(s.step, extents)
         scale = s.unit or extents[-1]
         # Under separation the gain vanishes while the steps do not, so both must be small.
         spent = gain <= _NO_GAIN * abs(deviance)
         limit = max(1e-13 * (s.unit + extents[-1]), spent * tolerance * scale)
         if reach <= limit and not damped:
             deviance = _finish(m, s, kind, deviance - gain)
-            return _invert(gram, s.r, s.root), deviance
-        idle = idle + 1 if gain <= (_NO_GAIN if s.patient else 1e-7) * abs(deviance) else 0
-        if idle > (150 if s.patient else 4):
+            return _find_root(m, s), deviance
+        idle = idle + 1 if gain <= _IDLE_GAIN[int(s.patient)] * abs(deviance) else 0
+        if idle > _MOST_IDLE[int(s.patient)]:
             return Stop.DRIFTING.value, deviance
+        # Convergence is quadratic, so the next step will reach about reach^3 / before^2.
         last = kind == OBSERVED and reach * reach * reach <= _LAST_MOVE * scale * before * before
         kind = EXPECTED if last and s.thrifty else s.usual
         lower = _descend(m, s, kind, deviance, gain, reach <= 1e-3 * scale)
@@ -207,9 +214,9 @@ def _descend(m: Any, s: _State, kind: int, deviance: float, gain: float, short: 
     and Zhang (2005).
     """
     # No step need move eta by more than some multiple of its size, however flat the deviance is.
-    reach = _reach(s.step, s.sums.extents)
+    reach = reach_of(s.step, s.sums.extents)
     fraction = min(1.0, 1e4 * (s.unit + s.sums.extents[-1]) / reach) if s.unit else 1.0
-    for _ in range(80 if s.patient else 12):
+    for _ in range(_MOST_HALVINGS[int(s.patient)]):
         copy(s.trial, s.g)
         add_multiple(s.trial, fraction, s.step)
         found, slope = _visit(m, s, s.trial, kind, s.g[:0]), 0.0
@@ -235,52 +242,15 @@ def _finish(m: Any, s: _State, kind: int, deviance: float) -> float:
     return 0.0 if -1e-9 < deviance < 0 else deviance
 
 
-@kernel
-def _solve(r: Array, step: Array) -> float:
-    """Find Newton's step, and return the fall in the deviance that it promises."""
-    for j in range(len(step)):
-        step[j] = r[j, len(step)]
-    gain = dot(step, step)
-    solve_upper(r, step)
-    return gain
-
-
-@kernel
-def _damp(sums: Sums, r: Array, unit: float) -> bool:
-    """Factor the information with a ridge that keeps a step within the present size of eta.
-
-    Far out in the tails the weights underflow, while the score need not.
-    """
-    (gram, extents), pull, largest = sums, 0.0, 0.0
-    for j in range(len(gram) - 1):
-        pull += abs(gram[j, -1]) / extents[j]
-        largest = max(largest, gram[j, j] / extents[j] ** 2)
-    ridge = max(pull / (unit + extents[-1]), 1e-9 * largest)
-    for j in range(len(gram) - 1):
-        gram[j, j] += ridge * extents[j] ** 2
-    return cholesky(r, gram)
-
-
-@kernel
-def _reach(step: Array, extents: Array) -> float:
-    """Return about the farthest that a step moves a row's eta: at worst, sqrt(p) times less."""
-    total = 0.0
-    for j in range(len(step)):
-        total = math.hypot(total, step[j] * extents[j])
-    return total
-
-
-@kernel
-def _invert(gram: Array, r: Array, root: Array) -> int:
+@two_way
+def _find_root(m: Any, s: _State) -> int:
     """Factor the information, find its inverse root, and say whether that has enough digits."""
-    if not cholesky(r, gram):
+    if not factor(m, s.r, s.sums.gram):
         return Stop.SINGULAR.value
-    clear(root)
+    invert(m, s.r, s.root)
     inflation = 0.0
-    for k in range(len(root)):
-        root[k, k] = 1.0
-        solve_lower(r, root[k])
-        inflation += gram[k, k] * dot(root[k], root[k])
+    for k in range(len(s.root)):
+        inflation += s.sums.gram[k, k] * dot(s.root[k], s.root[k])
     if inflation < SAFE_INFLATION:
         return Stop.CONVERGED.value
-    return Stop.SKEWED.value if inflation < 1e11 else Stop.SINGULAR.value
+    return Stop.SKEWED.value if inflation < _HOPELESS_INFLATION else Stop.SINGULAR.value

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from betahat.core.values import Array, Mask
-from betahat.linalg.sparse import PANEL_SIZE
-from betahat.linalg.triangular import Dependencies, Root, root_of_gram, root_of_rows
+from betahat.linalg.triangular import Dependencies, Root
+from betahat.solvers.glm.matrices import Matrix, root_of
 from betahat.solvers.glm.sweeps import DEVIANCE, PEARSON, tabulate
 
 EMPTY = np.empty(0)
-
-#: A column is aliased if earlier ones leave less than this of it. It is the limit in R's glm.
-_ALIASED = 1e-11
 
 
 class Law(NamedTuple):
@@ -47,9 +44,9 @@ class Law(NamedTuple):
         low, high = np.clip(sorted(self.etas), -1e300, 1e300)
         return np.clip(eta, low + 2e-16 * abs(low) + 1e-100, high - 2e-16 * abs(high) - 1e-100)
 
-    def table(self, eta: Array, y: Array) -> Array:
-        """Return the outputs that `sweeps` lists, at a prior weight of 1."""
-        return tabulate(*self.code, self.theta, eta, y)
+    def output(self, which: int, eta: Array, y: Array) -> Array:
+        """Return one of the outputs that `sweeps` lists, at a prior weight of 1."""
+        return np.asarray(tabulate(self.code, self.theta, eta, y, EMPTY, np.array([which]))[0])
 
 
 class Problem(NamedTuple):
@@ -58,7 +55,7 @@ class Problem(NamedTuple):
     `weights` and `offset` may be empty.
     """
 
-    x: Array
+    x: Matrix
     y: Array
     weights: Array
     offset: Array
@@ -68,7 +65,7 @@ class Problem(NamedTuple):
         return self.weights if self.weights.size else np.ones(len(self.y))
 
     def eta(self, coefficients: Array) -> Array:
-        product = self.x @ coefficients
+        product: Array = self.x @ coefficients
         return product + self.offset if self.offset.size else product
 
     def weighted(self, values: Array) -> Array:
@@ -77,12 +74,18 @@ class Problem(NamedTuple):
             return values
         return np.where(self.weights > 0, values, 0) * self.weights
 
+    def without(self, rows: Mask) -> Problem:
+        """Return the problem with these rows left out."""
+        return self._replace(weights=np.where(rows, 0, self.prior()))
+
+    def table(self, eta: Array, *wanted: int) -> Array:
+        """Return some of the outputs that `sweeps` lists, each `weighted`."""
+        return tabulate(self.law.code, self.law.theta, eta, self.y, self.weights, np.array(wanted))
+
     def totals(self, eta: Array) -> tuple[float, float]:
         """Return the deviance and Pearson's statistic."""
-        table = self.law.table(eta, self.y)
-        return float(self.weighted(table[DEVIANCE]).sum()), float(
-            self.weighted(table[PEARSON]).sum()
-        )
+        deviance, pearson = self.table(eta, DEVIANCE, PEARSON).sum(axis=1).tolist()
+        return deviance, pearson
 
     def extremes(self, *, reachable: bool) -> Array:
         """Return -1 for rows that want the least mean, 1 for the greatest, and 0 for the others.
@@ -102,24 +105,7 @@ class Problem(NamedTuple):
 
     def root(self, weights: Array | Mask, basis: Array | None = None) -> Root:
         """Factor X, or X times a basis, with these weights on its rows."""
-        width = (self.x if basis is None else basis).shape[1]
-
-        def panels() -> Iterator[Array]:
-            for rows, part in panels_of(self.x):
-                roots = np.sqrt(weights[rows, None], dtype=float)
-                yield (part if basis is None else part @ basis) * roots
-
-        with np.errstate(all="ignore"):
-            gram = sum((panel.T @ panel for panel in panels()), np.zeros((width, width)))
-            quick = root_of_gram(gram) if (gram.diagonal() > 1e-250).all() else None
-        return quick or root_of_rows(panels(), width, _ALIASED)
-
-
-def panels_of(x: Array) -> Iterator[tuple[slice, Array]]:
-    """Yield runs of rows that are few enough for their products to need little memory."""
-    height = max(PANEL_SIZE // max(x.shape[1], 1), 4 * x.shape[1])
-    for first in range(0, len(x), height):
-        yield slice(first, first + height), x[first : first + height]
+        return root_of(self.x, np.asarray(weights, float), basis)
 
 
 class Separation(NamedTuple):

@@ -9,11 +9,11 @@ import numpy as np
 from betahat.core.values import Array, Mask
 from betahat.linalg.triangular import Dependencies
 from betahat.solvers.glm import newton
+from betahat.solvers.glm.matrices import whole_product
 from betahat.solvers.glm.newton import Stop
 from betahat.solvers.glm.problem import EMPTY, Optimum, Problem
 from betahat.solvers.glm.programs import minimise
 from betahat.solvers.glm.sweeps import EXPECTED
-from betahat.solvers.linear.design import of_matrix
 
 _NO_BASIS = np.empty((0, 0))
 FAILURES = {
@@ -29,6 +29,7 @@ FAILURES = {
 _BARRIERS = 10.0 ** -np.arange(1, 12)
 #: Past this, rounding in eta may end the path early with no harm to the answer.
 _LOW_ENOUGH = 5e-8
+_MOST_BASES = 8
 
 
 class Search:
@@ -92,7 +93,7 @@ class Search:
         """Run Newton's method, changing the basis as often as it asks, and return why it ended."""
         if anchor.size:
             self.coefficients = np.zeros(len(self.coefficients))
-        for _ in range(8):
+        for _ in range(_MOST_BASES):
             self._run(anchor)
             if self.stop not in (Stop.SKEWED, Stop.SINGULAR):
                 break
@@ -105,12 +106,9 @@ class Search:
         return self.stop
 
     def _run(self, anchor: Array) -> None:
-        (x, y, weights, offset, law), basis, base = self.problem, self.basis, self.coefficients
-        g = np.zeros(basis.shape[1]) if len(basis) else base.copy()
-        root = np.zeros((len(g), len(g)))
-        task = of_matrix(x), y, weights, offset, base, basis, law.code, law.theta
-        outcome = newton.run(task, law.canonical, law.unit, anchor, self.patient, g, root)
-        self.stop, self.deviance, self.pearson, passes = outcome
+        basis, base = self.basis, self.coefficients
+        g, root, ending = newton.run(self.problem, base, basis, anchor, patient=self.patient)
+        self.stop, self.deviance, self.pearson, passes = ending
         self.passes += passes
         self.coefficients, self.root = (base + basis @ g, basis @ root) if len(basis) else (g, root)
 
@@ -121,7 +119,7 @@ class Search:
             self._set_aside_aliased()
             return True
         eta = anchor if anchor.size else problem.eta(self.coefficients)
-        weights = problem.weighted(problem.law.table(eta, problem.y)[EXPECTED])
+        (weights,) = problem.table(eta, EXPECTED)
         root = problem.root(weights, self.basis) if np.isfinite(weights).all() else None
         if root is None or root.aliased.size:
             return False
@@ -143,7 +141,8 @@ class Search:
             return None
         self._set_aside_aliased()
         basis = self.basis * margin * math.sqrt(used.sum())
-        z, offset = problem.x[used] @ basis / margin, problem.eta(np.zeros(len(basis)))[used]
+        z = whole_product(problem.x[used], basis) / margin
+        offset = problem.eta(np.zeros(len(basis)))[used]
         sides = [(sign, edge) for sign, edge in ((1, low), (-1, high)) if math.isfinite(edge)]
         rows = np.vstack([np.column_stack([sign * z, -np.ones(len(z))]) for sign, _ in sides])
         floors = np.concatenate([sign * (edge - offset) / margin for sign, edge in sides])

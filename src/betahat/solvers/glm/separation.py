@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from betahat.core.values import Array, Index, Mask
+from betahat.solvers.glm.matrices import column_squares, whole_product
 from betahat.solvers.glm.problem import Problem, Separation
 from betahat.solvers.glm.programs import TOLERANCE, minimise
 
@@ -46,10 +47,10 @@ def describe(problem: Problem, rows: Mask, reached: Array) -> Separation | None:
     null = _free_directions(problem, used & ~rows, used)
     if not null.size:
         return None
-    lengths = np.sqrt(np.einsum("ij,ij->j", problem.x, problem.x))
+    lengths = np.sqrt(column_squares(problem.x))
     scaled = null * lengths[:, None]
     null[abs(scaled) <= 1e-8 * abs(scaled).max(axis=0)] = 0
-    moves = problem.x[rows] @ null * signs[rows, None]
+    moves = whole_product(problem.x[rows], null) * signs[rows, None]
     sparse = _sparsest(moves, null * lengths[:, None])
     if sparse is None:
         return None
@@ -62,16 +63,15 @@ def describe(problem: Problem, rows: Mask, reached: Array) -> Separation | None:
 
 def _free_directions(problem: Problem, held: Mask, used: Mask) -> Array:
     """Return the directions that move no held row, scaled to be orthonormal over the used rows."""
-    aliased = problem.plain_root().aliased
-    kept = np.delete(np.eye(problem.x.shape[1]), aliased, axis=1)
-    null = kept @ problem.root(held, kept).null
+    aliased, root = problem.plain_root().aliased, problem.root(held)
+    null = root.null[:, ~np.isin(root.aliased, aliased)]
     return null @ problem.root(used, null).inverse if null.size else null
 
 
 def _moves(problem: Problem, null: Array, signs: Array, chosen: Index) -> Array:
     """Return s x.d for the chosen rows and each direction, with rows of unit length or zero."""
     x = problem.x[chosen]
-    moves = x @ null * signs[chosen, None]
+    moves = whole_product(x, null) * signs[chosen, None]
     lengths = np.linalg.norm(moves, axis=1)
     lengths[lengths <= 1e-10 * (abs(x) @ abs(null).max(axis=1) + lengths.max())] = np.inf
     return np.asarray(moves / lengths[:, None])

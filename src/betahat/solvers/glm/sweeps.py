@@ -11,7 +11,7 @@ from betahat.core.values import Array, Index
 from betahat.solvers.glm.tiles import TILE, add_weighted_products, largest, load, new_tile, total_of
 from betahat.solvers.jit import allocating_kernel, call, kernel
 from betahat.solvers.linear.design import Design
-from betahat.solvers.triangular import add_multiple, clear, dot
+from betahat.solvers.triangular import add_multiple, clear, copy, dot
 
 #: What a law writes for each row, at a prior weight of 1. With d the deviance and eta the linear
 #: predictor, the score is -d'/2, the observed information d''/2, and the slope that of the mean.
@@ -30,8 +30,9 @@ class Caller(NamedTuple):
 
 
 @allocating_kernel
-def new_caller(prepare: int, rows: int, cells: int, theta: float) -> Caller:
+def new_caller(code: tuple[int, int, int], theta: float) -> Caller:
     """Prepare a law for calls."""
+    prepare, rows, cells = code
     law = Caller(rows, np.ones(4, np.int64), np.full(1, theta), np.empty(cells), new_tile(OUTPUTS))
     call(prepare, (law.inputs, law.theta, law.scratch))
     return law
@@ -44,16 +45,19 @@ def _apply(law: Caller, eta: Array, y: Array, count: int) -> None:
 
 
 @allocating_kernel
-def tabulate(prepare: int, rows: int, cells: int, theta: float, eta: Array, y: Array) -> Array:
-    """Return all that a law gives, with a column for each row of data."""
-    law, table = new_caller(prepare, rows, cells, theta), np.empty((OUTPUTS, len(y)))
+def tabulate(
+    code: tuple[int, int, int], theta: float, eta: Array, y: Array, weights: Array, wanted: Index
+) -> Array:
+    """Return the wanted outputs of a law, times any weights, with a column for each row of data."""
+    law, table = new_caller(code, theta), np.empty((len(wanted), len(y)))
     for first in range(0, len(y), TILE):
         count = min(TILE, len(y) - first)
         _apply(law, eta[first:], y[first:], count)
-        for k in range(OUTPUTS):
-            target, source = table[k, first:], law.out[k]
-            for i in range(count):
-                target[i] = source[i]
+        for k in range(len(wanted)):
+            target = table[k, first : first + count]
+            copy(target, law.out[wanted[k]])
+            if len(weights):
+                _weigh(target, weights[first:])
     return table
 
 
@@ -87,7 +91,7 @@ def new_sweeper(task: Task) -> Sweeper:
     design, y, weights, offset, base, basis, code, theta = task
     x = new_tile(len(design.units))
     z = new_tile(basis.shape[1]) if len(basis) else x
-    law = new_caller(code[0], code[1], code[2], theta)
+    law = new_caller(code, theta)
     return Sweeper(design, y, weights, offset, base, basis, law, x, z, new_tile(1)[0])
 
 

@@ -43,10 +43,8 @@ class _Likelihood:
     """As a function of theta. Counts repeat, so gamma functions are taken of each only once."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._used = (
-            problem._replace(law=problem.law._replace(theta=1.0)),
-            problem.prior() > 0,
-        )
+        self._problem = problem._replace(law=problem.law._replace(theta=1.0))  # for its means
+        self._used = problem.prior() > 0
         self._y, self._weights = problem.y[self._used], problem.prior()[self._used]
         self._counts, group = np.unique(self._y, return_inverse=True)
         self._totals = np.bincount(group, self._weights)
@@ -54,13 +52,13 @@ class _Likelihood:
     def maximise(self, optimum: Optimum, theta: float) -> tuple[float, float]:
         """Return the best theta for these coefficients, and its standard error."""
         problem, y, weights = self._problem, self._y, self._weights
-        means = problem.law.table(problem.eta(optimum.coefficients), problem.y)[MEAN]
+        means = problem.law.output(MEAN, problem.eta(optimum.coefficients), problem.y)
         if optimum.separation:
             means[optimum.separation.rows] = 0
         means = means[self._used]
         if math.isnan(theta):
             excess = weights @ (np.square(y - means) - y)  # twice the score in 1/theta, at 0
-            theta = weights @ np.square(means) / excess if excess > 0 else math.inf
+            theta = float(weights @ np.square(means) / excess) if excess > 0 else math.inf
         low, high = 0.0, math.inf
         for _ in range(_MOST_TURNS):
             if not theta < _BOUNDLESS * max(means.max(), 1):
