@@ -1,17 +1,16 @@
 """`betahat anpass`: a replacement for the ANPASS programs."""
 
 import argparse
-import json
-import math
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
-from betahat.anpass import ForceField
 from betahat.anpass.programs import Outcome, run_directives, run_passes
 from betahat.anpass.reader import decode
 from betahat.anpass.writer import write_all
+from betahat.cli import options
 from betahat.core.errors import InputError
+
+_FIELDS = "params stderr converged kind point energy rss notes"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     field, files, printed = _compute(arguments)
     write_all(files)
     if arguments.json:
-        print(_as_json(field))
+        options.print_json(field, *_FIELDS.split())
     elif not arguments.quiet:
         print(printed or field.outline() + "\n", end="")
     if arguments.debug:
@@ -47,20 +46,3 @@ def _compute(arguments: argparse.Namespace) -> Outcome:
         return run_directives(decode(sys.stdin.buffer.read()), "standard input", search=search)
     out = arguments.out or Path(f"{str(source).removesuffix('.in')}.out")
     return run_passes(source, None if arguments.quiet else out, once=arguments.once, search=search)
-
-
-def _as_json(field: ForceField) -> str:
-    def finite(values: Mapping[str, float]) -> dict[str, float | None]:
-        return {name: value if math.isfinite(value) else None for name, value in values.items()}
-
-    record = {
-        "params": finite(field.params),
-        "stderr": finite(field.stderr),
-        "converged": field.converged,
-        "kind": field.kind,
-        "point": field.point.tolist(),
-        "energy": field.energy,
-        "rss": field.rss,
-        "notes": [note._asdict() for note in field.notes],
-    }
-    return json.dumps(record, indent=2)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import re
-from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -58,7 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
     shared: dict[str, Any] = {
         "start": options.values("--start", arguments.start),
         "bounds": options.bounds(arguments.bounds),
-        "fixed": _fixed(arguments.fixed),
+        "fixed": options.fixed(arguments.fixed),
     }
     for name in ("sigma", "weights", "loss", "search", "max_steps"):
         shared[name] = getattr(arguments, name)
@@ -102,14 +101,6 @@ def _formulas(text: str) -> list[str]:
     return [part for part in re.split(r";(?=[^`]*(?:`[^`]*`[^`]*)*$)", text) if part.strip()] or [
         text
     ]
-
-
-def _fixed(texts: list[str]) -> dict[str, Any]:
-    fixed: dict[str, Any] = dict(options.assignments("--fixed", texts))
-    for name, text in fixed.items():
-        with suppress(ValueError):
-            fixed[name] = float(text)
-    return fixed
 
 
 def _show(result: Fit, arguments: argparse.Namespace, more: dict[str, Any]) -> None:

@@ -16,28 +16,19 @@ _FIELDS = "params stderr converged cov loglik aic nobs dof evaluations backend n
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "formula", help='such as "y ~ gamma(shape, rate)", or one row\'s log-likelihood'
-    )
-    parser.add_argument("data", type=Path, help="a CSV file, or other delimited text")
+    add = parser.add_argument
+    options.allow_leading_minus(parser)
+    add("formula", help='such as "y ~ gamma(shape, rate)", or one row\'s log-likelihood')
+    add("data", type=Path, help=options.DATA_HELP)
     options.add_parameter_options(parser)
-    parser.add_argument(
-        "--fixed", metavar="NAME=VALUE", action="append", default=[], help="do not estimate this"
-    )
-    parser.add_argument("--weights", metavar="COLUMN", help="multiply each row's log-likelihood")
-    parser.add_argument(
-        "--truncate",
-        metavar="LOW:HIGH",
-        help="the window that was observed: numbers or columns, or empty for an open side. "
-        "Write --truncate=-1:1 if it begins with a minus sign",
-    )
-    parser.add_argument(
-        "--search", action=argparse.BooleanOptionalAction, help="always, or never, try other starts"
-    )
-    parser.add_argument("--method", help="trust-newton, quasi-newton or newton")
-    parser.add_argument("--max-steps", type=int, metavar="N")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="save the data and the fit")
-    parser.add_argument("--logx", action="store_true", help="plot on a logarithmic x axis")
+    add("--fixed", metavar="NAME=VALUE", action="append", default=[], help="a number or a formula")
+    add("--weights", metavar="COLUMN", help="multiply each row's log-likelihood")
+    add("--truncate", metavar="LOW:HIGH", help="the window observed: numbers, columns or empty")
+    add("--search", action=argparse.BooleanOptionalAction, help="always or never try other starts")
+    add("--method", help="trust-newton, quasi-newton or newton")
+    add("--max-steps", type=int, metavar="N")
+    add("--plot", type=Path, metavar="FILE", help="save the data and the fit")
+    add("--logx", action="store_true", help="plot on a logarithmic x axis")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -50,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
             arguments.data,
             start=options.values("--start", arguments.start),
             bounds=options.bounds(arguments.bounds),
-            fixed=options.values("--fixed", arguments.fixed),
+            fixed=options.fixed(arguments.fixed),
             weights=arguments.weights,
             truncate=_window(arguments.truncate),
             search=arguments.search,

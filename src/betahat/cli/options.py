@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import json
 import math
+import re
+from contextlib import suppress
 from typing import Any
 
 from betahat.core.errors import InputError
@@ -20,6 +22,11 @@ def add_parameter_options(parser: argparse.ArgumentParser, noun: str = "paramete
         "--bounds", metavar="NAME=LOW:HIGH", help="leave a side empty to keep it open", **repeated
     )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the report")
+
+
+def allow_leading_minus(parser: argparse.ArgumentParser) -> None:
+    """Let a formula or a range begin with a minus sign, which argparse would take for an option."""
+    parser._negative_number_matcher = re.compile("-[^-].")
 
 
 def assignments(option: str, texts: list[str]) -> dict[str, str]:
@@ -45,6 +52,15 @@ def _number(option: str, name: str, text: str) -> float:
 def values(option: str, texts: list[str]) -> dict[str, float]:
     """Read NAME=VALUE."""
     return {name: _number(option, name, text) for name, text in assignments(option, texts).items()}
+
+
+def fixed(texts: list[str]) -> dict[str, Any]:
+    """Read NAME=VALUE, where a value that is not a number is a formula in other parameters."""
+    found: dict[str, Any] = dict(assignments("--fixed", texts))
+    for name, text in found.items():
+        with suppress(ValueError):
+            found[name] = float(text)
+    return found
 
 
 def bounds(texts: list[str]) -> dict[str, tuple[float | None, ...]] | None:

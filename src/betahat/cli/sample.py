@@ -21,13 +21,12 @@ _PASSED_ON = ("draws", "burn_in", "thin", "chains", "seed", "method", "target_ac
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    # Most log densities begin with a minus sign, which argparse would take for an option.
-    parser._negative_number_matcher = re.compile("-[^-].")
+    options.allow_leading_minus(parser)
     parser.add_argument("density", help='its logarithm, such as "-x^2/2"')
     parser.add_argument("data", type=Path, nargs="?", help="a table, over whose rows it is summed")
     options.add_parameter_options(parser)
     repeated: dict[str, Any] = {"action": "append", "default": []}
-    parser.add_argument("--fixed", metavar="NAME=VALUE", help="do not sample this", **repeated)
+    parser.add_argument("--fixed", metavar="NAME=VALUE", help="a number or a formula", **repeated)
     parser.add_argument("--prior", metavar="NAME=DIST", help='as in "k=gamma(2, 1)"', **repeated)
     count: dict[str, Any] = {"type": int, "metavar": "N"}
     parser.add_argument("--draws", help="how many to keep from each chain", **count)
@@ -55,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
         options.values("--start", arguments.start),
         data=data,
         bounds=options.bounds(arguments.bounds),
-        fixed=options.values("--fixed", arguments.fixed),
+        fixed=options.fixed(arguments.fixed),
         prior=_priors(arguments.prior),
         step=_step(arguments.step),
         **{name: getattr(arguments, name) for name in _PASSED_ON},
@@ -93,6 +92,12 @@ def _step(text: str | None) -> Any:
 
 
 def _save(result: Draws, path: Path) -> None:
-    # A spreadsheet would run a heading that begins like a formula.
-    frame = result.to_frame().rename(columns=lambda name: re.sub(r"^(?=\s*[-+=@])", "'", name))
-    path.write_text(frame.to_csv(lineterminator="\n"), encoding="utf-8")
+    import numpy as np
+
+    from betahat.reports.spreadsheet import write_csv
+
+    draws = np.stack([result[name] for name in result])  # an expression has only scalars
+    counters = (name + "_" * (name in list(result)) for name in ("chain", "draw"))
+    columns = dict(zip(counters, np.indices(draws.shape[1:]), strict=True))
+    columns |= zip(result, draws, strict=True)
+    write_csv({name: values.ravel() for name, values in columns.items()}, path)
