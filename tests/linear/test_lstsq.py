@@ -307,3 +307,33 @@ def test_a_prediction_that_the_data_do_not_determine_has_an_infinite_band():
     with pytest.warns(bh.FitWarning, match="p1 is a multiple of that of p0"):
         fit = bh.lstsq([[1, 2], [2, 4], [3, 6]], [1, 2, 4])
     assert np.isinf(fit.predict([[4, 8], [4, 7]], "confidence")[2]).tolist() == [False, True]
+
+
+def test_predictions_at_sparse_rows_never_make_them_dense():
+    size = 60_000  # whose square would take 29 GB
+    identity = sparse.eye_array(size, format="csr")
+    fit = bh.lstsq(sparse.vstack([identity, identity]), np.arange(2.0 * size), sigma=1)
+    value, _, high = fit.predict(identity, interval="confidence")
+    assert value == pytest.approx(np.arange(size) + size / 2)
+    assert high - value == pytest.approx(1.959963985 / np.sqrt(2))
+
+
+@pytest.mark.filterwarnings("ignore::betahat.FitWarning")
+@pytest.mark.parametrize("shape", [(30, 4), (3, 4), (3000, 1300)])
+@pytest.mark.parametrize("aliased", [False, True])
+def test_sparse_and_dense_rows_have_the_same_bands(shape, aliased):
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=shape) * (rng.random(shape) < max(0.01, 3 / shape[1]))
+    a[:, -1] *= not aliased
+    fit = bh.lstsq(sparse.csr_array(a), rng.normal(size=shape[0]), sigma=1)
+    new = np.vstack([a, np.ones(shape[1])])
+    for_sparse = np.array(fit.predict(sparse.csr_matrix(new), interval="confidence"))
+    assert for_sparse[:, -5:] == pytest.approx(np.array(fit.predict(new[-5:], "confidence")))
+    assert np.isinf(for_sparse[2, -1]) == (aliased or shape[0] < shape[1])
+
+
+def test_a_dict_of_columns_and_a_sparse_vector():
+    fit = bh.lstsq({"one": 1, "x": [0, 1, 2]}, [1, 3, 5])
+    assert dict(fit.params) == {"one": 1, "x": 2}
+    assert fit.predict({"x": 3, "one": 1}) == 7
+    assert bh.lstsq(sparse.coo_array(np.array([1.0, 0, 2])), [2, 0, 4]).params["p0"] == 2

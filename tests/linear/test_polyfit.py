@@ -160,3 +160,9 @@ def test_large_data_that_change_are_noticed():
 def test_bad_input(x, degree, message):
     with pytest.raises(bh.InputError, match=message):
         bh.polyfit(x, [1, 2, 4], degree)
+
+
+def test_a_single_degree_is_never_taken_for_a_table_of_exponents():
+    assert list(bh.polyfit([1, 2, 3, 4], [1, 4, 9, 15], np.array(2)).params) == ["c0", "c1", "c2"]
+    with pytest.raises(bh.InputError, match="degree is '2'"):
+        bh.polyfit([1, 2, 3, 4], [1, 4, 9, 15], "2")

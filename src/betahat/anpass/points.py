@@ -54,7 +54,8 @@ def checked_terms(exponents: ArrayLike, coordinates: int) -> Monomials:
             f"Term {terms.degrees.argmax() + 1} has degree {terms.degree}, "
             f"but a quartic force field stops at {DEGREE}."
         )
-    for repeat in np.flatnonzero(terms.first_copies != np.arange(terms.size)):
+    if terms.repeats:
+        repeat = terms.repeats[0]
         raise InputError(
             f"Terms {terms.first_copies[repeat] + 1} and {repeat + 1} are both "
             f"{term_names(terms)[repeat]}, so no grid can determine them. Remove one."

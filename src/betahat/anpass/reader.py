@@ -191,9 +191,9 @@ class _Sections:
         """Cut a block into rows. A row may wrap, but then the next starts on a new line."""
         stops = block.counts.cumsum()
         starts = stops - block.counts
-        broken = (starts // width != (stops - 1) // width) | (stops == stops[-1:]) & (
-            stops % width > 0
-        )
+        straddles = starts // width != (stops - 1) // width
+        broken = straddles | ((stops == stops[-1:]) & (stops % width > 0))
+        # Or else every line is as long as the first, and that is no row with a number out.
         streamed = len(set(block.counts[:-1])) == 1 and len(block.values) % width == 0
         if broken.any() and not (streamed and abs(block.counts[0] - width) > 1):
             row_start = np.searchsorted(starts, starts[broken.argmax()] // width * width)

@@ -70,8 +70,9 @@ class Surface:
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
         """Return the energy, its gradient and its Hessian."""
-        height, *rest = self.terms.derivatives(self.coefficients, point - self.centre.point)
-        return self.centre.energy + height, rest[0], rest[1]
+        offset = point - self.centre.point
+        height, gradient, hessian = self.terms.derivatives(self.coefficients, offset)
+        return self.centre.energy + height, gradient, hessian
 
     def expansion(self, origin: Origin) -> Array:
         """Return the coefficients about an origin that the surface `reaches`."""

@@ -15,8 +15,10 @@ from betahat.anpass.surface import Surface
 from betahat.core.values import Array, Index
 from betahat.linalg.triangular import EPS
 
-CANDIDATES = 48
-MOST_ROUNDS = 10
+#: The largest residuals that one round looks at, and the most rounds.
+CANDIDATES, MOST_ROUNDS = 48, 10
+
+#: How many other points may share the blame for one wrong energy.
 MOST_TWINS = 8
 
 #: A point that keeps less than this of its error as a residual is one that the fit passes through.

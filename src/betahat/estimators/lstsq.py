@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from betahat.core.errors import InputError
 from betahat.core.values import Layout
 from betahat.estimators.linear import fit_linear
@@ -20,8 +22,8 @@ def lstsq(A: Any, b: Any, *, sigma: Any = None, weights: Any = None) -> Fit:
     rows, the answer is the shortest solution. Rows with missing values are left out.
 
     Args:
-        A: an array, a frame or a SciPy sparse matrix, square, tall or wide. No intercept is added.
-            The parameters are p0, p1, ..., or take a frame's column names.
+        A: an array, a frame, a dict of columns or a SciPy sparse matrix, square, tall or wide. No
+            intercept is added. The parameters are p0, p1, ..., or take the columns' names.
         b: a value for each row, or a column of them for each of k responses. Each parameter is
             then an array of k values.
         sigma: known standard deviations of b, or its covariance matrix.
@@ -33,10 +35,10 @@ def lstsq(A: Any, b: Any, *, sigma: Any = None, weights: Any = None) -> Fit:
     """
     rows = as_rows(A, "A")
     if rows.ndim == 1:
-        rows = rows.reshape(-1, 1)
+        rows = as_rows(rows.reshape(-1, 1), "A")
     if rows.ndim != 2 or not rows.shape[1]:
         raise InputError(f"A must be a matrix with at least one column, not of shape {rows.shape}.")
-    names = column_names(A) if hasattr(A, "columns") else ()
+    names = column_names(A) if type(A) is not np.ndarray else ()
     model = MatrixModel(Layout(names), named=True) if names else _unnamed(rows.shape[1])
     return fit_linear(model, rows, b, sigma, weights)
 

@@ -55,6 +55,8 @@ def polyfit(
         raise InputError("Give either a degree or a table of exponents.")
     if isinstance(degree, _NUMBERS):
         model = _of_degree(degree, rows.shape[1], names)
+    elif (exponents is None and not np.iterable(degree)) or isinstance(degree, str):
+        model = _of_degree(np.asarray(degree).item(), rows.shape[1], names)
     else:
         table = degree if exponents is None else exponents
         model = PolynomialModel(Monomials.checked(table, rows.shape[1]).exponents, names)
@@ -63,7 +65,7 @@ def polyfit(
 
 @lru_cache(maxsize=32)
 def _of_degree(degree: Any, variables: int, names: tuple[str, ...]) -> PolynomialModel:
-    if not (0 <= degree < math.inf and degree == int(degree)):
+    if not (isinstance(degree, _NUMBERS) and 0 <= degree < math.inf and degree == int(degree)):
         raise InputError(f"degree is {degree!r}, but it must be a whole number, 0 or more.")
     degree = int(degree)
     check_size(degree, math.comb(min(degree, HIGHEST_DEGREE) + variables, variables), variables)

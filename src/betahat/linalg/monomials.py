@@ -78,6 +78,11 @@ class Monomials:
         return self._find(self._keys)
 
     @cached_property
+    def repeats(self) -> list[int]:
+        """The columns whose terms have come before."""
+        return list(np.flatnonzero(self.first_copies != np.arange(self.size)))
+
+    @cached_property
     def quotients(self) -> Index:
         """At [j, k], the column of term k divided by variable j, or -1 if there is none."""
         variables, terms = np.nonzero(self.exponents)

@@ -1,12 +1,12 @@
 """The normal equations A^T A x = g of a sparse matrix, factored in whatever way suits it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
 
 from betahat.core.values import Array, Index
-from betahat.linalg.sparse import Sparse, irregular, stable_order, sums
+from betahat.linalg.sparse import PANEL_SIZE, Sparse, irregular, stable_order, sums
 from betahat.linalg.triangular import (
     EPS,
     Dependencies,
@@ -59,9 +59,26 @@ class Blocks:
     def variances(self, combinations: Sparse) -> Array:
         total = combinations._replace(values=combinations.values**2).times(self._alone)
         for part, inverse in zip(combinations.split(self._groups), self._inverses, strict=True):
-            for rows, panel in part.panels():
-                total[rows] += np.square(panel @ inverse).sum(axis=1)
+            for rows, product in _products(part, inverse):
+                total[rows] += np.einsum("ij,ij->i", product, product)
         return total
+
+
+def _products(matrix: Sparse, dense: Array) -> Iterator[tuple[Index, Array]]:
+    """Yield the product of two matrices, as the numbers of some rows and those rows."""
+    rows = np.flatnonzero(np.bincount(matrix.rows))
+    if _is_quicker_dense(len(rows) * dense.size, len(matrix.values) * dense.shape[1], 2e9):
+        return ((some, panel @ dense) for some, panel in matrix.panels())
+    stored, parts = (
+        matrix.to_scipy(),
+        np.array_split(rows, len(rows) * len(dense) // PANEL_SIZE + 1),
+    )
+    return ((some, stored[some] @ dense) for some in parts)
+
+
+def _is_quicker_dense(dense_work: float, sparse_work: float, start_up: float) -> bool:
+    """A dense product does some fifty times as much a second, and need not wait to load SciPy."""
+    return dense_work < max(50 * sparse_work, start_up)
 
 
 def factor(matrix: Sparse, labels: Index | None = None) -> Normal:
@@ -77,9 +94,8 @@ def factor(matrix: Sparse, labels: Index | None = None) -> Normal:
         grams = [_gram(part) for part in matrix.split(groups)]
         if _is_whole_gram(matrix, squares, groups, grams):
             return _factor_blocks(matrix, squares, groups, grams)
-    # A dense product does some fifty times as much arithmetic a second as a sparse one.
     sparse_work = np.square(np.bincount(matrix.rows), dtype=float).sum()
-    if height * width**2 < max(50 * sparse_work, 2e8):
+    if _is_quicker_dense(height * width**2, sparse_work, 2e8):
         return _factor_blocks(matrix, squares, [np.arange(width)], [_gram(matrix)])
     return _factor_sparse_gram(matrix, squares)
 

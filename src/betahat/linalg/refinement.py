@@ -74,4 +74,21 @@ def solve_sparse(
         return normal.solve(gradient), residuals
 
     start = normal.solve(matrix.transposed_times(weights * right)), np.zeros(matrix.shape[1])
-    return refine(correct, start, normal.lengths, _DOUBLED_GOAL if sweep else _PLAIN_GOAL)
+    if not sweep:
+        return refine(correct, start, normal.lengths, _PLAIN_GOAL)
+    step, residuals = correct(start)
+    solution = add(start, step)
+    if _is_last(step * normal.lengths, solution[0] * normal.lengths, residuals):
+        return Refined(solution, residuals, 0.0)
+    return refine(correct, solution, normal.lengths)
+
+
+def _is_last(step: Array, solution: Array, residuals: Array) -> bool:
+    """Say whether a first step shows that a second would change no digit of any coefficient.
+
+    Each step is smaller than the last by about the share that the first is of the solution. A
+    margin of a thousand allows for that to vary. The residuals are those from before the step.
+    """
+    size, sizes = np.abs(step).max(), np.abs(solution)
+    resolved = not size or 1e3 * size < EPS * sizes.min() * (sizes.max() / size)
+    return bool(resolved and size < _PLAIN_GOAL * np.abs(residuals).max())

@@ -93,8 +93,10 @@ class Sparse(NamedTuple):
     def to_scipy(self) -> Any:
         from scipy.sparse import csr_array
 
-        starts = np.searchsorted(self.rows, np.arange(self.shape[0] + 1))
-        return csr_array((self.values, self.columns, starts), self.shape, copy=True)
+        starts = np.append(0, np.bincount(self.rows, minlength=self.shape[0]).cumsum())
+        index = np.int32 if max(len(self.values), *self.shape) < 2**31 else np.intp
+        arrays = self.values.copy(), self.columns.astype(index), starts.astype(index)
+        return csr_array(arrays, self.shape)
 
 
 def sums(bins: Index, terms: Array, size: int) -> Array:

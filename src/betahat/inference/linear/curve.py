@@ -85,12 +85,15 @@ class LinearCurve:
         errors = errors * self.responses.relative_noise()
         return errors.reshape(shape + self.responses.data.shape[1:])
 
-    def _errors_at(self, rows: Array, part: Solved) -> Array:
-        errors = part.spread.errors_at(rows)
-        matrix = self.model.matrix(rows) if part.dependencies else rows
+    def _errors_at(self, rows: Any, part: Solved) -> Array:
+        errors = part.errors_at(rows)
+        if not part.dependencies:
+            return errors
+        matrix = self.model.matrix(rows)
+        matrix = matrix if type(matrix) is np.ndarray else matrix.tocsc()
         for columns, null in part.dependencies.values():
-            terms = matrix[:, columns] * null
-            errors[abs(terms.sum(axis=1)) > _ESTIMABLE * abs(terms).sum(axis=1)] = math.inf
+            involved = matrix[:, columns]
+            errors[abs(involved @ null) > _ESTIMABLE * (abs(involved) @ abs(null))] = math.inf
         return errors
 
 

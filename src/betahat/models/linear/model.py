@@ -42,11 +42,11 @@ class LinearModel(Protocol):
     def solve_correlated(self, rows: Any, right: Array, lower: Array) -> Solved:
         """Solve for noise of covariance L L^T. The residuals returned are multiplied by L^-1."""
 
-    def new_rows(self, new: Any) -> tuple[Array, tuple[int, ...]]:
-        """Return dense rows to predict at, and the shape that the predictions take."""
+    def new_rows(self, new: Any) -> tuple[Any, tuple[int, ...]]:
+        """Return rows to predict at, dense or sparse, and the shape that the predictions take."""
 
-    def matrix(self, rows: Array) -> Array:
-        """Return the columns' values at dense rows."""
+    def matrix(self, rows: Any) -> Any:
+        """Return the columns' values at some rows."""
 
 
 class MatrixModel:
@@ -73,11 +73,11 @@ class MatrixModel:
     def solve_correlated(self, rows: Any, right: Array, lower: Array) -> Solved:
         return solve_matrix(whiten(lower, dense(rows)), whiten(lower, right[0])[None])
 
-    def new_rows(self, new: Any) -> tuple[Array, tuple[int, ...]]:
-        rows = dense(as_rows(by_name(new, self.layout.names if self._named else ()), "A"))
+    def new_rows(self, new: Any) -> tuple[Any, tuple[int, ...]]:
+        rows = as_rows(by_name(new, self.layout.names if self._named else ()), "A")
         return with_width(rows, self.width)
 
-    def matrix(self, rows: Array) -> Array:
+    def matrix(self, rows: Any) -> Any:
         return rows
 
 
@@ -93,8 +93,9 @@ class PolynomialModel:
         terms = Monomials.checked(exponents, len(exponents))
         check_size(terms.degree, terms.size, terms.variables)
         names = ["c" + "_".join(map(str, powers)) for powers in terms.exponents.T.tolist()]
-        for repeat in np.flatnonzero(terms.first_copies != np.arange(terms.size)):
-            raise InputError(f"The exponents list the term {names[repeat]} twice. Remove one.")
+        if terms.repeats:
+            repeated = names[terms.repeats[0]]
+            raise InputError(f"The exponents list the term {repeated} twice. Remove one.")
         self._recipe, self.layout = Recipe.of(terms), Layout(names)
         self.width, self.variables = terms.variables, variables
 

@@ -5,6 +5,7 @@ They become a two-dimensional array of floats, or a sparse array of SciPy's in C
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,10 @@ from betahat.models.snapshot import floats
 
 
 def as_rows(given: Any, name: str) -> Any:
-    """Return an array, a frame or a sparse matrix as floats. Large ones are not copied."""
+    """Return an array, a frame, a dict or a sparse matrix as floats. A large array is shared."""
     if type(given) is not np.ndarray:
+        if isinstance(given, dict):
+            return _side_by_side(given.values(), name)
         if hasattr(given, "tocsr"):
             matrix = given.tocsr(copy=True)
             matrix.data = floats(matrix.data, name)
@@ -31,14 +34,18 @@ def as_rows(given: Any, name: str) -> Any:
 
 def as_variables(x: Any) -> Array:
     """Return x as an array. The arrays of a dict or a tuple become its last axis."""
-    if isinstance(x, dict) or (isinstance(x, tuple) and any(map(np.ndim, x))):
-        parts = [floats(part, "x") for part in (x.values() if isinstance(x, dict) else x)]
-        try:
-            return np.stack(np.broadcast_arrays(*parts), axis=-1)
-        except ValueError:
-            shapes = listing(part.shape for part in parts)
-            raise InputError(f"The variables in x have different shapes: {shapes}.") from None
-    return dense(as_rows(x, "x"))
+    several = isinstance(x, tuple) and any(map(np.ndim, x))
+    return _side_by_side(x, "x") if several else dense(as_rows(x, "x"))
+
+
+def _side_by_side(columns: Iterable[Any], name: str) -> Array:
+    parts = [floats(column, name) for column in columns]
+    try:
+        return np.stack(np.broadcast_arrays(*parts), axis=-1)
+    except ValueError:
+        shapes = listing(part.shape for part in parts)
+        problem = f"have different shapes: {shapes}" if parts else "are missing: it is empty"
+        raise InputError(f"The variables in {name} {problem}.") from None
 
 
 def column_names(table: Any) -> tuple[str, ...]:
@@ -57,13 +64,13 @@ def by_name(new: Any, names: tuple[str, ...]) -> Any:
     return as_variables({name: new[name] for name in names})
 
 
-def with_width(values: Array, width: int) -> tuple[Array, tuple[int, ...]]:
+def with_width(values: Any, width: int) -> tuple[Any, tuple[int, ...]]:
     """Return rows of this width, and their shape without it. A width of 1 may be left implicit."""
     if width == 1 and not (values.ndim > 1 and values.shape[-1] == 1):
-        return values.reshape(-1, 1), values.shape
+        return dense(values).reshape(-1, 1), values.shape
     if values.shape[-1:] != (width,):
         raise InputError(f"The new data have shape {values.shape}, but need {width} columns.")
-    return values.reshape(-1, width), values.shape[:-1]
+    return values if values.ndim == 2 else dense(values).reshape(-1, width), values.shape[:-1]
 
 
 def dense(rows: Any) -> Array:

@@ -56,8 +56,7 @@ class Recipe(NamedTuple):
 
     @classmethod
     def of(cls, terms: Monomials) -> "Recipe":
-        distinct = (terms.first_copies == np.arange(terms.size)).all()
-        shiftable = terms.shiftable & distinct
+        shiftable = terms.shiftable & (not terms.repeats)
         exponents = np.ascontiguousarray(terms.exponents)
         return cls(exponents, shiftable, _products(terms), _shifts(terms, shiftable))
 

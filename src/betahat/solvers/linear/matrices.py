@@ -4,26 +4,28 @@
 of A, or is empty. Every number must be finite.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from betahat.core.errors import ConvergenceError
 from betahat.core.values import Array
 from betahat.linalg.iterative import iterate_or_factor
-from betahat.linalg.normal import Normal
 from betahat.linalg.sparse import Sparse
 from betahat.solvers.linear.design import of_matrix
 from betahat.solvers.linear.solution import NO_WEIGHTS, Solved, checked
-from betahat.solvers.linear.sparse import solve_exactly
+from betahat.solvers.linear.sparse import SparseSpread, solve_exactly
 from betahat.solvers.linear.tall import powers_of_two, solve_carefully, solve_quickly
 
 #: A sparse matrix of at most this many cells gets the dense methods if its rank is in doubt.
 _SMALL = 4_000_000
 
+#: Each right-hand side takes a pass over the matrix. For more, it pays to lay that out by columns.
+_FEW_SIDES = 8
+
 
 def solve_dense(matrix: Array, right: Array, weights: Array = NO_WEIGHTS) -> Solved:
     """Solve for a matrix of any shape, setting aside each column that earlier ones determine."""
+    if len(right) > _FEW_SIDES:
+        matrix = np.asfortranarray(matrix)
     if solved := solve_quickly(of_matrix(matrix), right, weights):
         return solved
     scales = 1 / powers_of_two(np.maximum(matrix.max(axis=0), -matrix.min(axis=0)))
@@ -70,20 +72,6 @@ def _solve_sparse(matrix: Sparse, right: Array, weights: Array) -> Solved:
         residuals=np.array([each.residuals for each in found]),
         rank=width - len(normal.dependencies),
         method="sparse normal equations",
-        spread=_SparseSpread(normal, width),
+        spread=SparseSpread(normal, width),
         dependencies=normal.dependencies,
     )
-
-
-class _SparseSpread(NamedTuple):
-    normal: Normal
-    size: int
-
-    def covariance(self) -> Array:
-        return self.normal.solve(np.eye(self.size))
-
-    def errors(self) -> Array:
-        return np.sqrt(self.normal.variances(Sparse.identity(self.size)))
-
-    def errors_at(self, rows: Array) -> Array:
-        return np.sqrt(self.normal.variances(Sparse.of_dense(rows)))

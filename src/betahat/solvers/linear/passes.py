@@ -114,12 +114,13 @@ def sweep(
 ) -> float:
     """Set the residuals r = b - A x and the gradient g = A^T w r, and return the sum of w r^2.
 
-    Each row of a tile keeps its own sums until the end, so that every loop vectorises.
+    Each row of a tile keeps its own sums until the end, so that every loop vectorises. `g` may be
+    empty, if it is not wanted.
     """
     size, height = len(x), min(TILE, design.rows)
     high, low = new_tiles(design, height, 0)
     r, r_low, zeros = np.empty(height), np.empty(height), np.zeros(height)
-    sums, sums_low, rss = np.zeros((size, height)), np.zeros((size, height)), 0.0
+    sums, sums_low, rss = np.zeros((len(g), height)), np.zeros((len(g), height)), 0.0
     for first in range(0, design.rows, height):
         count = min(height, design.rows - first)
         fill(design, first, count, high, low)
@@ -136,7 +137,7 @@ def sweep(
             for i in range(count):
                 r[i], r_low[i] = multiply(r[i], r_low[i], source[i], 0.0)
         rss += dot(plain, r)
-        for k in range(size):
+        for k in range(len(g)):
             a_low = low[k] if len(low) else zeros
             _add_products(sums[k], sums_low[k], high[k], a_low, r, r_low, count)
     _totals(sums, sums_low, g)
@@ -146,7 +147,7 @@ def sweep(
 def residuals_at(design: Design, b: Array, x: Array, x_low: Array) -> Array:
     """Return b - A x, correctly rounded."""
     residuals = np.empty(len(b))
-    sweep(design, b, np.empty(0), x, x_low, residuals, np.empty(len(x)))
+    sweep(design, b, np.empty(0), x, x_low, residuals, np.empty(0))
     return residuals
 
 

@@ -7,8 +7,10 @@ import numpy as np
 from betahat.core.errors import ConvergenceError
 from betahat.core.values import Array, Index
 from betahat.linalg.refinement import Refined
+from betahat.linalg.sparse import PANEL_SIZE
 from betahat.linalg.triangular import Dependencies
 from betahat.solvers.linear.basis import Basis
+from betahat.solvers.linear.sparse import SparseSpread
 
 NO_COLUMNS = np.zeros(0, np.intp)
 NO_WEIGHTS = np.zeros(0)
@@ -51,6 +53,16 @@ class Solved(NamedTuple):
         if isinstance(self.spread, Basis) and isinstance(rows, np.ndarray):
             return self.spread.values_at(rows)
         return np.asarray(rows @ self.coefficients.T).T
+
+    def errors_at(self, rows: Any) -> Array:
+        """Return the errors of `values_at`. Sparse rows are never made dense all at once."""
+        if isinstance(rows, np.ndarray) or isinstance(self.spread, SparseSpread):
+            return self.spread.errors_at(rows)
+        errors, height = np.empty(rows.shape[0]), PANEL_SIZE // rows.shape[1] + 1
+        for first in range(0, len(errors), height):
+            part = slice(first, first + height)
+            errors[part] = self.spread.errors_at(rows[part].toarray())
+        return errors
 
 
 def whiten(lower: Array, values: Array) -> Array:

@@ -1,6 +1,7 @@
-"""The pass over a sparse matrix that lets refinement reach the last digit."""
+"""A sparse problem's errors, and the pass that lets its refinement reach the last digit."""
 
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,23 @@ from betahat.linalg.refinement import Refined, solve_sparse
 from betahat.linalg.sparse import Sparse
 from betahat.solvers.jit import kernel
 from betahat.solvers.linear.doubled import accumulate, multiply, two_sum
+
+
+class SparseSpread(NamedTuple):
+    """The `Spread` of `size` coefficients, from their normal equations."""
+
+    normal: Normal
+    size: int
+
+    def covariance(self) -> Array:
+        return self.normal.solve(np.eye(self.size))
+
+    def errors(self) -> Array:
+        return np.sqrt(self.normal.variances(Sparse.identity(self.size)))
+
+    def errors_at(self, rows: Any) -> Array:
+        stored = Sparse.of_dense(rows) if isinstance(rows, np.ndarray) else Sparse.of_scipy(rows)
+        return np.sqrt(self.normal.variances(stored))
 
 
 def solve_exactly(matrix: Sparse, normal: Normal, b: Array, weights: Array) -> Refined:
