@@ -9,6 +9,7 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from matplotlib import pyplot
 from sampling.densities import LIMIT, assert_moments, codes
 from scipy import stats
@@ -147,3 +148,9 @@ def test_the_example(tmp_path, monkeypatch):
     for draws in found.values():
         assert_moments(draws["x1"], 0, math.pi**2 / 3)
     assert (tmp_path / "bivariate_logistic.png").exists()
+
+
+def test_ranks_with_ties_give_the_figures_of_arviz():
+    draws = bh.sample("-abs(x)", step=6, draws=3001, seed=1)
+    assert draws.rhat["x"] == pytest.approx(array_stats.rhat(draws["x"]), rel=1e-12)
+    assert draws.ess["x"] == pytest.approx(array_stats.ess(draws["x"]), rel=1e-10)

@@ -175,3 +175,9 @@ def test_faults_in_moves_are_named(options, message):
 def test_a_parameter_needs_a_conditional_or_a_density():
     with pytest.raises(bh.InputError, match="Give a log density, or a conditional for y"):
         bh.sample(None, {"x": 0, "y": 0}, conditionals={"x": lambda rng: rng.normal()})
+
+
+def test_a_negative_scale_is_refused_as_numpy_would():
+    conditionals = {"x": lambda rng, x: rng.normal(0, x - 5)}
+    with pytest.raises(bh.InputError, match="conditional of x gave NaN"):
+        bh.sample(None, {"x": 0.0}, conditionals=conditionals, seed=1)

@@ -167,3 +167,15 @@ def test_an_improper_posterior_is_reported():
         fit = bh.fit(lambda x, a, b, c: a + c + b * x, X, Y)
     with pytest.warns(bh.FitWarning, match="finite integral"):
         assert not fit.sample(draws=200, burn_in=200, seed=10).converged
+
+
+@pytest.mark.parametrize("linear", [True, False])
+def test_a_line_against_unix_time_is_sampled_in_machine_code(linear):
+    t = 1.7e9 + np.linspace(0, 8, 30)
+    y = np.random.default_rng(0).normal(3 - 0.3 * (t - t[0]), 0.4)
+    fit = bh.polyfit(t, y, 1) if linear else bh.fit("y ~ c0 + c1*t", {"t": t, "y": y})
+    draws = fit.sample(seed=1)
+    assert draws.backend == "compiled"
+    assert_moments(draws["c1"], fit.params["c1"], fit.stderr["c1"] ** 2 * 28 / 26)
+    with pytest.raises(bh.InputError, match="not bounds"):
+        fit.sample(bounds={"c1": (-1, 0)})

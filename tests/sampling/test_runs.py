@@ -1,8 +1,6 @@
 """The driver: starts, seeds, thinning, interruption and continuation; and bad input."""
 
-import _thread
 import math
-import threading
 
 import numpy as np
 import pytest
@@ -77,13 +75,22 @@ def test_the_first_chain_begins_at_the_start_and_the_others_across_the_bounds():
     assert np.ptp(draws["x2"]) > 3
 
 
-def test_ctrl_c_in_machine_code_returns_the_draws_so_far():
-    run("nuts")
-    threading.Timer(0.3, _thread.interrupt_main).start()
-    draws = run("nuts", draws=1_000_000, thin=20)
+def test_ctrl_c_in_machine_code_returns_the_draws_so_far(monkeypatch):
+    advance = driver.Driver._advance
+
+    def interrupted(self, jobs, stop, thin, spell):
+        """Ctrl-C is heard when one chain has taken a spell and the others have not."""
+        if stop > 5000:
+            jobs[0](stop, thin)
+            raise KeyboardInterrupt
+        advance(self, jobs, stop, thin, spell)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(driver.Driver, "_advance", interrupted)
+        patch.setattr(driver.Driver, "_spell", property(lambda _: 1000, lambda *_: None), False)
+        draws = run("nuts", draws=100_000, thin=10)
     count = draws["x1"].shape[1]
-    assert "interrupted" in codes(draws)
-    assert 100 < count < 1_000_000
+    assert (count, "interrupted" in codes(draws)) == (500, True)
     longer = draws.extend(500)
     assert (longer["x1"].shape, codes(longer)) == ((4, count + 500), [])
     assert_moments(longer["x1"], 0, math.pi**2 / 3)
@@ -101,7 +108,7 @@ def test_ctrl_c_in_python_keeps_any_draws(calls):
 
     if calls == 200:  # during burn-in
         with pytest.raises(KeyboardInterrupt):
-            bh.sample(density, ORIGIN, burn_in=100)
+            bh.sample(density, ORIGIN, burn_in=100, seed=1)
     else:
         draws = bh.sample(density, ORIGIN, burn_in=100, seed=1)
         assert "interrupted" in codes(draws)
@@ -125,7 +132,7 @@ def test_a_long_run_shows_its_progress(progress, monkeypatch, capsys):
 
 def test_a_changed_density_is_not_continued():
     centre = np.zeros(2)
-    draws = bh.sample(lambda x: -np.sum((x - centre) ** 2), [0, 0], draws=50)
+    draws = bh.sample(lambda x: -np.sum((x - centre) ** 2), [0, 0], draws=50, seed=1)
     centre += 1
     with pytest.raises(bh.InputError, match="no longer the one that was sampled"):
         draws.extend(50)
@@ -135,7 +142,8 @@ def test_a_trace_that_is_wrong_away_from_the_start_is_not_used():
     def density(x):
         return -(x**2) / 2 - (abs(x) if isinstance(x, float) else 0)
 
-    assert bh.sample(density, {"x": 0}, draws=10, burn_in=10, chains=1).backend == "python"
+    draws = bh.sample(density, {"x": 0}, draws=10, burn_in=10, chains=1, seed=1)
+    assert draws.backend == "python"
 
 
 def test_an_error_in_the_density_says_where_it_was_called():
@@ -175,6 +183,7 @@ def test_an_error_in_the_density_says_where_it_was_called():
         (LOGISTIC, {"prior": {"x1": "gamma(2, 1)"}, "bounds": {"x1": (-1, 0)}}, "zero everywhere"),
         (LOGISTIC, {"data": {"y": [1]}}, "density given as text"),
         ("x1 + x2", {"data": {"y": [1]}}, "none of the columns"),
+        ("-(x1 - a)^2 - x2^2", {"args": (2,)}, "args is for a function"),
         ("__import__('os')", {}, None),
     ],
 )

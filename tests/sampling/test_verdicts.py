@@ -137,3 +137,29 @@ def test_a_random_walk_finds_a_narrow_peak_in_wide_bounds(reach):
     draws = bh.sample(lambda v: -0.5 * np.sum(((v - 3) / sd) ** 2), [3.0] * 5, **options)
     assert draws.converged
     assert np.asarray(draws.sd) == pytest.approx(sd, rel=0.1)
+
+
+@pytest.mark.parametrize("method", [None, "metropolis"])
+@pytest.mark.parametrize(("density", "low"), [("-log(x) - x", 0), ("-log(x - 1) - x", 1)])
+def test_chains_that_only_floating_point_holds_in_are_reported(density, low, method):
+    options = {"bounds": {"x": (low, None)}, "method": method, "seed": 1}
+    draws = untrusted("no finite integral", density, {"x": 2}, **options)
+    assert (draws.notes[0].code, draws.notes[0].names) == ("out_of_range", ("x",))
+
+
+def test_a_tail_that_reaches_far_towards_a_bound_is_sound():
+    draws = bh.sample("-0.97*log(x) - x", {"x": 1}, bounds={"x": (0, None)}, seed=1)
+    assert draws["x"].min() < 1e-80
+    assert draws.converged
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_heavy_tails_and_a_mild_funnel_are_sound(seed):
+    def student(x):
+        return -55 / 2 * np.log1p(np.sum(x**2) / 5)
+
+    def mild(v, x):
+        return -2 * v**2 - 50 * v - np.sum(x**2) * np.exp(-v) / 2
+
+    assert_moments(bh.sample(student, {"x": np.zeros(50)}, seed=seed)["x"][..., 0], 0, 5 / 3)
+    assert_moments(bh.sample(mild, {"v": 0, "x": np.ones(100)}, seed=seed)["v"], 0, 1 / 4)

@@ -102,7 +102,7 @@ class StandInGenerator:
         return self._draw(Variate.NORMAL, size)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        loc, scale = lift(loc), lift(scale)
+        loc, scale = lift(loc), _checked(scale)
         return loc + scale * self._draw(Variate.NORMAL, size, loc, scale)
 
     def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
@@ -116,14 +116,14 @@ class StandInGenerator:
         return self._draw(Variate.EXPONENTIAL, size)
 
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
-        scale = lift(scale)
+        scale = _checked(scale)
         return scale * self._draw(Variate.EXPONENTIAL, size, scale)
 
     def standard_gamma(self, shape: Any, size: Any = None) -> Any:
         return self._draw(Variate.GAMMA, size, lift(shape), shapes=1)
 
     def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
-        scale = lift(scale)
+        scale = _checked(scale)
         return scale * self._draw(Variate.GAMMA, size, lift(shape), scale, shapes=1)
 
     def chisquare(self, df: Any, size: Any = None) -> Any:
@@ -135,3 +135,9 @@ class StandInGenerator:
 
     def beta(self, a: Any, b: Any, size: Any = None) -> Any:
         return self._draw(Variate.BETA, size, lift(a), lift(b), shapes=2)
+
+
+def _checked(scale: Any) -> Any:
+    """NumPy refuses a negative scale. Machine code cannot, so it draws NaN, which is reported."""
+    scale = lift(scale)
+    return np.where(scale < 0, math.nan, scale)[()]

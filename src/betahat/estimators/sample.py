@@ -64,7 +64,7 @@ def sample(
             draw. Any other parameters take Metropolis steps.
         target_acceptance: the rate for which steps are tuned. A higher one makes them shorter.
         progress: whether a long run shows a progress bar.
-        callback: sees each draw, and stops the run by returning true.
+        callback: sees each draw, and stops the run by returning True.
 
     Chains that have not mixed give `converged == False` and a `FitWarning`. After burn-in, Ctrl-C
     returns the draws so far.
@@ -78,7 +78,7 @@ def sample(
     if isinstance(log_density, str):
         from betahat.models.likelihood.expression_total import expression_total
 
-        call, notes = expression_total(log_density, data, start, bounds, fixed, prior)
+        call, notes = expression_total(log_density, data, start, bounds, fixed, prior, args)
         model, start = log_density.strip(), None
     elif data is not None:
         raise InputError("data is for a density given as text. Pass a function its data by args.")

@@ -80,10 +80,8 @@ def _traces(shown: Shown) -> Figure:
         len(shown), 2, squeeze=False, figsize=size, width_ratios=(3, 1), layout="constrained"
     )
     for (left, right), (label, draws) in zip(axes, shown.items(), strict=True):
-        steps, edges = (
-            np.arange(0, draws.shape[1], 1 + draws.shape[1] // _PATH_POINTS),
-            _edges(draws),
-        )
+        steps = np.arange(0, draws.shape[1], 1 + draws.shape[1] // _PATH_POINTS)
+        edges = _edges(draws)
         for chain in draws:
             left.plot(steps, chain[steps], linewidth=0.5, alpha=0.75)
             right.stairs(np.histogram(chain, edges)[0], edges, orientation="horizontal")

@@ -142,8 +142,9 @@ class Draws(Reported):
 
     def confint(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
         """Return (low, high) for each parameter: the credible interval with equal tails."""
-        if not 0 < level < 1:
-            raise InputError(f"level is {level!r}, but it must lie between 0 and 1.")
+        from betahat.inference.uncertainty.wald import check_level
+
+        check_level(level)
         low, high = self.quantile([(1 - level) / 2, (1 + level) / 2])
         return {name: (low[name], high[name]) for name in low}
 

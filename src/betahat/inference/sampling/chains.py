@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from betahat.core.notes import Note
 from betahat.core.values import Array
@@ -22,9 +22,8 @@ class Tally(NamedTuple):
 
     def plus(self, ensemble: Ensemble) -> Tally:
         """Return the tally with the phase that has just ended."""
-        counts: Any = ([getattr(s, name) for name in self._fields] for s in ensemble.states)
-        totals: Any = map(sum, zip(self, *counts, strict=True))
-        return Tally(*totals)
+        sources = [self, *ensemble.states]
+        return Tally(*(sum(getattr(s, name) for s in sources) for name in self._fields))
 
 
 @dataclass

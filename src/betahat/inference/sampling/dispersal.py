@@ -21,6 +21,7 @@ _REACH, _LOG_REACH = 6.0, 2.0
 _ABSURD = 1e12
 #: So does a range of this many scales.
 _BOUNDLESS = 1e8
+#: How many of the user's proposals may disperse a chain, and how many numbers a scan may hold.
 _PROPOSALS, _SCAN_CELLS = 100, 100_000
 
 
@@ -101,6 +102,7 @@ def scan(target: Target, centre: Array, reach: Array, count: int, rng: Generator
     changed[np.arange(1, count, 2), np.resize(varied, count // 2)] = True
     shares = rng.random(changed.shape)
     across = target.transform.inverse(target.low + shares * (target.high - target.low))
+    # Most lie near, and ever fewer further out, since nothing says how far a mode may be.
     around = centre + reach * np.sinh(10 * shares - 5) / math.sinh(5)
     return np.where(changed, np.where(ranged, across, around), centre)
 

@@ -8,18 +8,23 @@ anywhere else, no step is short enough, and the few chains that come near hide a
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.inference.sampling.chains import Chains
+from betahat.models.sampling.target import tentatively
 from betahat.solvers.sampling import mixing
 
 #: Outside a funnel, this share of the trajectories may diverge without biasing the draws.
 _HARMLESS = 2e-4
 #: Effective draws of the log density for each draw. NUTS usually gives about 0.35.
 _SLUGGISH = 0.06
+#: Leapfrog steps are unstable where the density's second difference over one of them exceeds 4.
+#: A chain that has met half of that may have been turned back, and one that has not was free.
+_CRAMPED = 2.0
 _NON_CENTRED = "It narrows to a funnel: write a hierarchical model in its non-centred form."
 
 
@@ -65,11 +70,12 @@ def notes(chains: Chains) -> list[Note]:
     return [Note("divergences", names, message, True)]
 
 
-def silent_funnel(chains: Chains) -> list[Note]:
+def silent_funnel(chains: Chains, least_effective: float) -> list[Note]:
     """Return a note on a funnel whose neck no chain entered, so that nothing diverged.
 
     The log density then changes slowly from draw to draw (Betancourt, arXiv:1604.00695). So it does
-    in heavy tails, but there it has a ceiling, and is skewed to the left.
+    in heavy tails, but there it has a ceiling, and is skewed to the left. A mild funnel does no
+    harm if the steps fit its neck, and the log density has `least_effective` draws to show that.
     """
     if chains.divergences is None:
         return []
@@ -80,6 +86,8 @@ def silent_funnel(chains: Chains) -> list[Note]:
     levels = (rows[-1] - rows[-1].mean()) / rows[-1].std()
     if not np.mean(levels**3) > -1:
         return []
+    if effective >= least_effective and not _sharpest_bend(chains) > _CRAMPED:
+        return []
     pulls = np.nan_to_num([abs(np.mean(row * levels)) / row.std() for row in rows[:-1]])
     names = tuple(np.array(chains.parameters.free.labels)[pulls >= 0.7 * pulls.max()].tolist())
     message = (
@@ -87,3 +95,16 @@ def silent_funnel(chains: Chains) -> list[Note]:
         f"have missed a part of it, and the draws may be biased. {_NON_CENTRED}"
     )
     return [Note("funnel", names, message, True)]
+
+
+def _sharpest_bend(chains: Chains) -> float:
+    """Return the largest second difference, over one step, at the highest draw of any chain."""
+    assert chains.task
+    density, size, bends = partial(tentatively, chains.task.target.plain), chains.size, [0.0]
+    for chain, s in enumerate(chains.ensemble.states):
+        record, factor = chains.record[:, chain, : chains.length], chains.ensemble.factors[chain]
+        top, height = record[:size, record[size].argmax()], record[size].max()
+        for j in range(size):
+            step = s.step * (factor[j] if len(factor) > 1 else factor[0] * (np.arange(size) == j))
+            bends.append(2 * height - density(top + step) - density(top - step))
+    return float(np.nanmax(bends))

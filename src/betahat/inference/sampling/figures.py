@@ -103,15 +103,11 @@ class Figures:
 
     @cached_property
     def rhat(self) -> Array:
-        def rhat(row: Array) -> Array:
-            # ArviZ wants two chains, so a single one is given as its halves.
-            return _arviz("rhat", row if len(row) > 1 else row[0, row.size % 2 :].reshape(2, -1))
-
-        return self._figure(rhat, np.nan)
+        return self._figure(_rank_rhat, np.nan)
 
     @cached_property
     def ess(self) -> Array:
-        return self._figure(partial(_arviz, "ess", method="bulk"), np.nan)
+        return self._figure(_bulk_ess, np.nan)
 
     @cached_property
     def ess_tail(self) -> Array:
@@ -125,6 +121,36 @@ def mcse(draws: Array) -> Array:
         scale = draws.std(axis=(-2, -1), keepdims=True)
         errors = _arviz("mcse", draws / np.where(scale > 0, scale, 1), method="mean")
     return np.asarray(errors * scale[..., 0, 0])
+
+
+def _rank_rhat(draws: Array) -> Any:
+    """Return the worse R-hat of the ranks of the draws and of their distances from the median."""
+    halves = _halves(draws)
+    both = _normal_scores(halves), _normal_scores(abs(halves - np.median(halves)))
+    return max(_arviz("rhat", scores, method="identity") for scores in both)
+
+
+def _bulk_ess(draws: Array) -> Array:
+    return _arviz("ess", _normal_scores(_halves(draws)), method="identity")
+
+
+def _halves(draws: Array) -> Array:
+    """Split each chain in two, unless it has a single draw."""
+    half = draws.shape[1] // 2 or 1
+    return np.vstack([draws[:, :half], draws[:, -half:]])
+
+
+def _normal_scores(draws: Array) -> Array:
+    """Replace each draw by the normal quantile of its rank (Vehtari and others, 2021).
+
+    ArviZ would do the same, but several times more slowly, which is most of the time of a report.
+    """
+    from scipy.special import ndtri
+
+    _, which, ties = np.unique(draws, return_inverse=True, return_counts=True)
+    ranks = ties.cumsum() - (ties - 1) / 2
+    scores = np.asarray(ndtri((ranks - 3 / 8) / (draws.size + 1 / 4))[which])
+    return np.where(np.isnan(draws), np.nan, scores)
 
 
 def _arviz(name: str, draws: Array, **options: Any) -> Array:

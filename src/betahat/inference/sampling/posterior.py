@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from betahat.core.errors import InputError
+from betahat.core.notes import listing
 from betahat.core.values import Array, Layout, Values
 from betahat.inference.estimate import Estimate, Objective
 from betahat.inference.sampling.chains import Chains
@@ -46,6 +47,9 @@ def sample_posterior(
     **options: Any,
 ) -> Chains:
     """Sample the free parameters and any unknown noise level, whose prior is 1/sigma by default."""
+    allowed = ["prior", "method", "step", *(field.name for field in fields(Options))]
+    if unknown := [name for name in options if name not in allowed]:
+        raise InputError(f"sample() of a fit takes {listing(allowed, 20)}, not {listing(unknown)}.")
     settings, objective = Options(**options), estimate.objective
     if objective is None:
         raise InputError(
@@ -54,11 +58,11 @@ def sample_posterior(
         )
     estimate.fitted()  # which checks that the data are unchanged
     noise = None if estimate.known_noise else _noise_name(estimate.layout)
-    parameters, covariance = _parameters(estimate, objective.parameters, noise, prior or ())
+    parameters = _parameters(estimate, objective.parameters, noise, prior or ())
     function = _LogLikelihood(objective, not noise, noise not in (prior or ()))
     model = f"the posterior of {estimate.describe().model}"
     task = new_task(model, Call(function, parameters, None), prior, method, step)
-    return run(task, settings, partial(_factor, task.target, covariance))
+    return run(task, settings, partial(_factor, task.target, estimate))
 
 
 def _noise_name(layout: Layout) -> str:
@@ -70,13 +74,13 @@ def _noise_name(layout: Layout) -> str:
 
 def _parameters(
     estimate: Estimate, fitted: Parameters, noise: str | None, priors: Container[str]
-) -> tuple[Parameters, Array]:
-    """Return the parameters to be sampled, starting at their estimates, and their covariance."""
+) -> Parameters:
+    """Return the parameters to be sampled, starting at their estimates but clear of any bound."""
     # An aliased coefficient is held at 0, as it was in the fit, unless a prior can place it.
     estimates = Values(fitted.layout, estimate.params)
     aliased = [n for n in fitted.free.names if np.isnan(estimates[n]).all() and n not in priors]
-    covariance, (low, high) = estimate.covariance(), fitted.limits()
-    errors = np.nan_to_num(np.sqrt(covariance.diagonal()[fitted.free_places]), posinf=0)
+    low, high = fitted.limits()
+    errors = np.nan_to_num(estimate.errors()[fitted.free_places], posinf=0)
     margin = np.minimum(errors, high - low) / 4
     arguments = fitted.starting_at(estimate.origin().clip(low + margin, high - margin)).stored()
     names, values = list(fitted.layout.names), arguments["values"]
@@ -89,22 +93,31 @@ def _parameters(
                 "again with sigma."
             )
         names, values, bounds[noise] = [*names, noise], [*values, level], (0, None)
-        covariance = np.pad(covariance, (0, 1))
-        covariance[-1, -1] = level**2 / (2 * estimate.dof)
     layout = Grouped(names, (), getattr(fitted.layout, "levels", {}))
-    parameters = Parameters(layout, values, bounds, fixed)
-    return parameters, covariance[np.ix_(parameters.free_places, parameters.free_places)]
+    return Parameters(layout, values, bounds, fixed)
 
 
-def _factor(target: Target, covariance: Array, scales: Array) -> Array:
+def _moves(estimate: Estimate) -> Array:
+    """Return rows R, with R^T R the covariance of the estimates and of any estimated noise level.
+
+    The covariance itself would have lost the narrow direction of, say, a line against Unix time.
+    """
+    moves = np.where(np.isfinite(estimate.errors()), estimate.spread().root, 0)
+    if not estimate.known_noise:
+        moves = np.pad(moves, (0, 1))
+        moves[-1, -1] = 1 / math.sqrt(2 * estimate.dof)
+    return moves * estimate.noise_level()
+
+
+def _factor(target: Target, estimate: Estimate, scales: Array) -> Array:
     """Carry the covariance over to the samplers' coordinates. `scales` serve where it cannot."""
-    u, errors = target.start, np.sqrt(covariance.diagonal())
-    falling = target.transform.bounded & np.isinf(target.low)
-    spreads = errors / np.exp(target.transform.forward(u)[1]) * np.where(falling, -1, 1)
-    known = (abs(spreads) > 0) & (abs(spreads) < np.where(target.transform.bounded, 1, math.inf))
-    correlations = np.where(known & known[:, None], covariance / errors / errors[:, None], 0)
-    np.fill_diagonal(correlations, 1 + 1e-12)
-    try:
-        return np.asarray(np.linalg.cholesky(correlations).T * np.where(known, spreads, scales))
-    except np.linalg.LinAlgError:
-        return scales[None]
+    bounded, log_slopes = target.transform.bounded, target.transform.forward(target.start)[1]
+    slopes = np.exp(log_slopes) * np.where(bounded & np.isinf(target.low), -1, 1)
+    moves = _moves(estimate)[:, target.parameters.free_places] / slopes
+    spreads = np.linalg.norm(moves, axis=0)
+    # On a logarithmic scale, an error of more than 1 says only that the bound is near.
+    known = (spreads > 0) & (spreads < np.where(bounded, 1, math.inf))
+    rows = np.vstack([np.where(known, moves, 0), np.diag(np.where(known, 0, scales))])
+    factor = np.asarray(np.linalg.qr(rows, "r"))
+    independent = (abs(factor.diagonal()) > 1e-14 * np.linalg.norm(factor, axis=0)).all()
+    return factor * np.sign(factor.diagonal())[:, None] if independent else scales[None]

@@ -30,7 +30,7 @@ class Recruiter:
         self._task, self._density, self._options = driver.task, driver.density, options
         self._rng, self._across = options.root_generator(), shaper is None
         # Far from where it has any mass, a user's integrator may never return.
-        self._reach = _SCAN_REACH * (self._across and driver.sampler.backend == "compiled")
+        self._reach = _SCAN_REACH if self._across and driver.sampler.backend == "compiled" else 0
         scales = np.ones(len(self._task.target.start))
         if self._task.adapts or options.chains > 1:
             scales = dispersal.scales(self._task, self._density)

@@ -13,6 +13,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, warn
+from betahat.core.options import asks_to_stop
 from betahat.core.values import Array, Values
 from betahat.inference.sampling import divergences, stranded, verdict, warm_up
 from betahat.inference.sampling.chains import Chains, Tally
@@ -37,9 +38,8 @@ def run(task: Task, options: Options, shaper: Shaper | None = None) -> Chains:
         if chains is None:
             chains = _attempt(*in_python(task, DISAGREES), options, shaper)
         elif task.use_nuts is None and _is_walled(chains):
-            chains = (
-                _attempt(*choose_sampler(replace(task, use_nuts=False)), options, shaper) or chains
-            )
+            metropolis = choose_sampler(replace(task, use_nuts=False))
+            chains = _attempt(*metropolis, options, shaper) or chains
         assert chains
         return _judged(chains)
 
@@ -133,10 +133,11 @@ def _draw(driver: Driver, ensemble: Ensemble, record: Array, options: Options, b
     return min(s.kept for s in ensemble.states)
 
 
-def _show(callback: Callable[[Draw], Any], task: Task, record: Array, before: int, i: int) -> Any:
+def _show(callback: Callable[[Draw], Any], task: Task, record: Array, before: int, i: int) -> bool:
     parameters, points = task.target.parameters, record[: len(task.target.start), :, i].T.copy()
     vectors = map(parameters.expand, task.target.natural(points))
-    return callback(Draw(before + i, tuple(Values(parameters.layout, v) for v in vectors)))
+    draw = Draw(before + i, tuple(Values(parameters.layout, v) for v in vectors))
+    return asks_to_stop(callback(draw))
 
 
 def _judged(chains: Chains) -> Chains:

@@ -22,6 +22,7 @@ from betahat.models.sampling.samplers import Ensemble
 #: The code of a note that explains a bad verdict, and means nothing beside a good one.
 UNCONFIRMED = "unconfirmed_mode"
 
+#: The chains in a party of scouts, and how many must find a place for it to be trusted as best.
 _SCOUTS, _WITNESSES = 12, 3
 #: By backend: the most parties of scouts, and the number of points in the scan for other modes.
 _EFFORT = {"compiled": (4, 1000), "python": (2, 300)}
@@ -125,10 +126,11 @@ def _reseat(survey: _Survey, count: int, confirmed: bool) -> list[int]:
     found, seated = np.flatnonzero(~lost), np.flatnonzero(~lost[:count]).tolist()
     moving = np.flatnonzero(lost[:count]).tolist()
     if not confirmed:  # the chains are to disagree, so just one must be in the best place
-        moving = moving[: not seated]
+        moving = [] if seated else moving[:1]
     for chain in moving:
         seated.append(found[np.argmax(survey.distances(points[found], seated))])
         survey.move(chain, seated[-1])
+    # A place with over a hundredth or so of the best one's mass must have a chain too.
     rivals = np.flatnonzero(survey.masses >= survey.masses.max() - 5)
     distances = survey.distances(points[rivals], seated)
     if count > 1 and distances.max() > _FAR and not moving:

@@ -88,9 +88,15 @@ class Task:
         return 2 if self.use_nuts else 1
 
     def outline(self) -> Outline:
-        call, transform = self.target.call, self.target.transform
-        kinds = isinstance(call, VectorCall), transform, self.stepped | self.proposes
-        return Outline(self.model, self._method(), call.parameters, *kinds, self.needs_density)
+        return Outline(
+            model=self.model,
+            method=self._method(),
+            parameters=self.target.parameters,
+            as_vector=isinstance(self.target.call, VectorCall),
+            transform=self.target.transform,
+            must_move=self.stepped | self.proposes,
+            has_density=self.needs_density,
+        )
 
     def _method(self) -> str:
         if self.use_nuts or self.proposes:

@@ -18,20 +18,50 @@ _MAX_RHAT, _MIN_EFFECTIVE = 1.05, 100
 _AMPLE = 400
 #: In fewer draws than this, a healthy chain may stand still by chance.
 _LONG_ENOUGH = 100
+#: A bounded parameter has run away if it has moved this many e-folds from its start, or has come
+#: within this share of a bound, where only its last two digits differ from that.
+_ASTRAY, _TOUCHING = 100, 1e-14
 
 
 def judge(chains: Chains) -> list[Note]:
     """Return what is wrong with the chains. They have converged if no note is serious."""
-    notes = [*_mixing(chains), *divergences.notes(chains)]
+    notes = [*_out_of_range(chains), *_mixing(chains), *divergences.notes(chains)]
     if chains.length >= _LONG_ENOUGH and not any(note.serious for note in notes):
-        notes += divergences.silent_funnel(chains)
+        notes += divergences.silent_funnel(chains, _MIN_EFFECTIVE)
     return [*notes, *_remarks(chains)]
+
+
+def _out_of_range(chains: Chains) -> list[Note]:
+    """Return a note on draws that only the limits of floating point have kept from going further.
+
+    Where a density such as 1/x has no integral, the chains spread evenly over the logarithms that
+    can be held, and then they agree. A real tail would thin out before its last draw.
+    """
+    assert chains.task
+    target, names = chains.task.target, []
+    if not target.transform or chains.length < _LONG_ENOUGH:
+        return []
+    draws = chains.record[: chains.size, :, : chains.length]
+    ends = np.array([draws.min(axis=(1, 2)), draws.max(axis=(1, 2))])
+    x = target.natural(ends)
+    touching = np.minimum(x - target.low, target.high - x) <= _TOUCHING * abs(x)
+    astray = target.transform.bounded & (touching | (abs(ends - target.start) > _ASTRAY))
+    for side, j in np.argwhere(astray):
+        # A twentieth of the range would hold 5% of even draws, and next to none of a tail's.
+        if np.mean(abs(draws[j] - ends[side, j]) <= np.ptp(ends[:, j]) / 20) > 0.01:
+            names.append(chains.parameters.free.labels[j])
+    message = (
+        f"The draws of {listing(dict.fromkeys(names))} go as near to a bound, or as far from it, "
+        "as floating point allows, so the summary is not valid. The density may have no finite "
+        "integral, as with a prior of 1/x. Give a proper prior, or bounds that keep clear of that."
+    )
+    return [Note("out_of_range", tuple(dict.fromkeys(names)), message, True)] if names else []
 
 
 def _mixing(chains: Chains) -> list[Note]:
     labels, size = chains.parameters.free.labels, chains.size
     if chains.length < 4:
-        message = f"{chains.length} draws from each chain are too few to tell if they have mixed."
+        message = "The chains are too short to tell if they have mixed. Raise draws."
         return [Note("few_effective_draws", tuple(labels), message, True)]
     # The log density is watched too: it shows chains that have one centre but different spreads.
     rhat, effective, least = mixing.measure(

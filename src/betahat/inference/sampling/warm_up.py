@@ -17,6 +17,7 @@ from betahat.models.sampling.samplers import Ensemble
 _ENDS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.85)
 #: So many windows come before stranded chains are looked for.
 _EARLY = 5
+#: The fewest steps in a window, and the most draws that are kept from one.
 _SHORTEST, _MOST_KEPT = 12, 2000
 
 
@@ -105,7 +106,7 @@ def _for_metropolis(driver: Driver, ensemble: Ensemble, record: Array, levels: A
         best = int(np.argmax(levels))
         curved = _curvature(driver, record[:, best], stepped, guesses[best])
         guesses[pooling[best]] = guesses[pooling[best]] if curved is None else curved
-    moves = np.array([s.accepted * 0.75 for s in states])
+    moves = np.array([s.accepted * 0.75 for s in states])  # the record lacks the first quarter
     factors[block] = geometry.from_draws(guesses, geometry.centred(record[stepped]), pooling, moves)
     for s in states:
         s.step = usual

@@ -32,9 +32,13 @@ class _Total:
 
 
 def expression_total(
-    text: str, data: Any, start: Any, bounds: Any, fixed: Any, prior: Any = None
+    text: str, data: Any, start: Any, bounds: Any, fixed: Any, prior: Any = None, args: Any = ()
 ) -> tuple[Call, tuple[Note, ...]]:
     """Return the call for an expression, and a note of any rows that are left out."""
+    if not isinstance(args, tuple | list) or args:
+        raise InputError(
+            'args is for a function. Give an expression its constants as fixed={"a": 2}.'
+        )
     expression, options = parse_expression(text), (start, bounds, fixed, prior)
     declared = tuple(name for option in options if isinstance(option, Mapping) for name in option)
     if data is None:

@@ -11,7 +11,7 @@ import numpy as np
 from betahat.compiler.emitter import PADDING
 from betahat.compiler.routine import Routine, ValuesRoutine, routine_for
 from betahat.compiler.tape import Tape
-from betahat.compiler.tracer import Shape, Tracer, lift, shape_of
+from betahat.compiler.tracer import Shape, Tracer, lift
 from betahat.compiler.tracing import parameter_array, record
 from betahat.compiler.variates import Request, Requests, StandInGenerator, Variate
 from betahat.core.values import Array
@@ -37,7 +37,7 @@ class _Traced:
         values = lift(self.move(rng, source))
         if rng.arguments:
             return np.concatenate([np.reshape(values, -1), *rng.arguments])
-        return values if shape_of(values) else np.reshape(values, 1)
+        return values
 
     def record(self) -> Tracer | str:
         """Trace the move. A trace that finds more variates than it has parameters for is redone."""

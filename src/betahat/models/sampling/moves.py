@@ -49,16 +49,13 @@ class Point(NDArrayOperatorsMixin, Mapping[str, Any]):
         if not isinstance(key, str):
             return self.vector[key]
         part = self.vector[self._layout.places[key]]
-        return (
-            part.reshape(self._layout.shapes[self._layout.names.index(key)]) if part.shape else part
-        )
+        shape = self._layout.shapes[self._layout.names.index(key)]
+        return part.reshape(shape) if shape else part
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, str):
-            key, value = (
-                self._layout.places[key],
-                np.ravel(lift(value)) if shape_of(value) else value,
-            )
+            key = self._layout.places[key]
+            value = np.ravel(lift(value)) if shape_of(value) else value
         self.vector[key] = value
 
     def __getattr__(self, name: str) -> Any:
@@ -177,9 +174,9 @@ class Candidate(_OfProposal):
 
     subject = "The proposal"
 
-    @property
-    def count(self) -> int:  # type: ignore[override]
-        return self._layout.size
+    def __init__(self, target: Target, function: Callable[[Any, Any], Any], start: Any) -> None:
+        super().__init__(target, function, start)
+        self.count = self._layout.size
 
     def __call__(self, rng: Any, source: Source) -> Any:
         found = self._function(rng, self._point(source, 0))
@@ -187,9 +184,8 @@ class Candidate(_OfProposal):
             if missing := [name for name in self._layout.names if name not in found]:
                 raise InputError(f"The proposal's candidate has no {listing(map(repr, missing))}.")
             parts = [lift(found[name]) for name in self._layout.names]
-            found = (
-                np.concatenate(list(map(np.ravel, parts))) if any(map(shape_of, parts)) else parts
-            )
+            arrays = any(map(shape_of, parts))
+            found = np.concatenate(list(map(np.ravel, parts))) if arrays else parts
         return self._flat(found)
 
 
@@ -199,6 +195,7 @@ class Asymmetry(_OfProposal):
     subject = "The proposal's log density"
 
     def magnitude(self, u: Array) -> Any:
+        """It is a difference of two log densities, which are seldom larger than this."""
         return 10.0
 
     def __call__(self, rng: Any, source: Source) -> Any:

@@ -27,6 +27,8 @@ Job = Callable[[int, int], None]
 
 #: So few chains are quicker one at a time, each looking ahead, than side by side.
 _FEW = 2
+#: Rounding errors of the log density can be ignored up to about this size.
+_NEGLIGIBLE = 1e-3
 
 
 @dataclass
@@ -139,9 +141,15 @@ class CompiledSampler:
     def agrees(self, points: Sequence[Array]) -> bool:
         for point, ours in zip(points, self.densities(np.array(points)), strict=True):
             real = tentatively(self.target.plain, point)
-            if not math.isclose(real, ours, rel_tol=1e-9, abs_tol=1e-6):
+            close = math.isclose(real, ours, rel_tol=1e-9, abs_tol=1e-6)
+            if not (close or abs(real - ours) < 10 * self._rounding(point)):
                 return False
         return self.moves.agree(points)
+
+    def _rounding(self, point: Array) -> float:
+        """Return how much last digits move the density, as they do where large terms cancel."""
+        nudges = np.random.default_rng(0).integers(-4, 5, (8, len(point))) * np.spacing(point)
+        return min(float(np.ptp(self.densities(point + nudges))), _NEGLIGIBLE)
 
     def jobs(self, ensemble: Ensemble, record: Array) -> list[Job]:
         first, count, tape = ensemble.states[0], len(ensemble.states), self._traced.tape

@@ -61,7 +61,7 @@ class Target:
 
     def natural(self, u: Array) -> Array:
         """Return the free parameters."""
-        return self.transform.forward(u)[0]  # type: ignore[no-any-return]
+        return np.asarray(self.transform.forward(u)[0])
 
     def arguments(self, x: Array) -> Any:
         """Return each parameter's value in order, given the free ones."""
@@ -109,7 +109,8 @@ class Target:
             arguments, total, inside = self.named_tracers(tape)
             total = total + self._log_prior(arguments) if self.priors else total
             before, value = len(tape.numbers), lift(call.at(arguments))
-        self.branches |= -math.inf in [*tape.numbers[before:], isinstance(value, float) and value]
+        constants = [value] if isinstance(value, float) else []
+        self.branches |= -math.inf in [*tape.numbers[before:], *constants]
         value = np.reshape(value, ()) if shape_of(value) else value
         value = value + total if self.transform or self.priors else value
         return value if inside is True else np.where(inside, value, -math.inf)

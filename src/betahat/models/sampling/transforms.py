@@ -64,9 +64,9 @@ class Transform:
         """Return x, and log |dx/du| for each element."""
         x, log_slope = u, np.zeros(())[()]
         for function, mask in self._maps:
-            found = function(u, *self._limits)
+            found: tuple[Any, Any] = function(u, *self._limits)
             if mask is None:
-                return found  # type: ignore[no-any-return]
+                return found
             x, log_slope = np.where(mask, found[0], x), np.where(mask, found[1], log_slope)
         return x, log_slope
 
@@ -75,7 +75,6 @@ class Transform:
         u = x
         with np.errstate(all="ignore"):
             for function, mask in self._maps:
-                u = np.where(
-                    True if mask is None else mask, _INVERSES[function](x, *self._limits), u
-                )
+                found = _INVERSES[function](x, *self._limits)
+                u = found if mask is None else np.where(mask, found, u)
         return u
