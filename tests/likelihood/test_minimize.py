@@ -183,3 +183,27 @@ def test_bounds_may_be_a_pair_for_each_unknown(start, bounds, expected):
 def test_bounds_that_can_be_read_two_ways_are_refused():
     with pytest.raises(bh.InputError, match="by name"):
         bh.minimize(lambda v: v @ v, [1, 3], bounds=[(0, 2), (1.5, 5)])
+
+
+def test_many_unknowns_may_have_units_far_apart():
+    stiffness, centre = np.logspace(-6, 6, 600), np.linspace(1, 2, 600)
+    solution = bh.minimize(lambda x: np.sum(stiffness * (x - centre) ** 2), np.zeros(600))
+    assert np.asarray(solution.params) == pytest.approx(centre, rel=1e-8)
+
+
+def test_many_unknowns_reach_a_flat_floor():
+    def powell(x):
+        a, b, c, d = (x[k::4] for k in range(4))
+        return np.sum((a + 10 * b) ** 2 + 5 * (c - d) ** 2 + (b - 2 * c) ** 4 + 10 * (a - d) ** 4)
+
+    assert (
+        abs(np.asarray(bh.minimize(powell, np.resize([3.0, -1, 0, 1], 1000)).params)).max() < 1e-8
+    )
+
+
+def test_differences_are_not_wasted_at_the_minimum():
+    solution = bh.minimize(
+        lambda x: float(100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2), [1.2, 0.8]
+    )
+    assert np.asarray(solution.params) == pytest.approx([1, 1], abs=1e-8)
+    assert solution.evaluations < 300

@@ -261,3 +261,36 @@ def test_command_line(tmp_path, capsys):
     assert plot.read_bytes().startswith(b"\x89PNG")
     assert main(["mle", "a*y", str(path)]) == 1
     assert main(["mle", "y ~ poisson(a)", str(path)]) == 2
+
+
+def test_the_bootstrap_of_a_frequency_table_draws_observations():
+    values, counts = np.unique(np.random.default_rng(0).poisson(3, 5000), return_counts=True)
+    fit = bh.mle("k ~ poisson(m)", {"k": values, "n": counts}, weights="n")
+    width = np.ptp(fit.confint(method="bootstrap", draws=400)["m"])
+    assert width == pytest.approx(2 * 1.96 * np.sqrt(3 / 5000), rel=0.15)
+
+
+@pytest.mark.parametrize("interval", ["confidence", "prediction"])
+def test_a_band_with_no_predictors_has_a_value_for_each_row(interval):
+    fit = bh.mle("y ~ exponential(rate)", {"y": [1.0, 2.0, 6.0]})
+    value, low, high = fit.predict(interval=interval)
+    assert value == pytest.approx(fit.predict())
+    assert low.shape == high.shape == (3,)
+
+
+def test_bounds_outside_an_argument_s_range_are_named():
+    with pytest.raises(bh.InputError, match="as the sd of normal, it must be between 0 and inf"):
+        bh.mle("y ~ normal(m, s)", {"y": [1.0, 2.0]}, bounds={"s": (-3, -1)})
+
+
+def test_a_start_at_which_terms_cancel_does_not_prevent_compiling():
+    def interval_censored(low, shape, scale):
+        life = bh.distributions.weibull(shape, scale)
+        return np.log(life.cdf(low + 1) - life.cdf(low))
+
+    low = np.floor(np.random.default_rng(0).gamma(2, 3, 400))
+    data = stats.CensoredData.interval_censored(low, low + 1)
+    shape, _, scale = stats.weibull_min.fit(data, floc=0)
+    fit = bh.mle(interval_censored, low, [1, 1])
+    assert fit.backend == "compiled"
+    assert np.asarray(fit.params) == pytest.approx([shape, scale], rel=1e-4)

@@ -52,7 +52,7 @@ def minimize(
     if isinstance(function, str):
         from betahat.models.likelihood.expression_total import expression_total
 
-        call = expression_total(function, None, start, bounds, fixed)[0]
+        call = expression_total(function, None, start, bounds, fixed, args=args)[0]
     else:
         call = call_on_unknowns(function, start, bounds, fixed, args)
     parameters, chosen = call.parameters, settings(method, max_steps, callback)

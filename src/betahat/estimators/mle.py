@@ -124,12 +124,10 @@ class _FunctionProblem(LikelihoodProblem):
         """Rows are weighted and left out after the function has run, as it may need them all."""
         shape = self.shape()
         if shape:
-            self._data = without_response(
-                some_rows(observe(np.zeros(shape), None, weights, self._columns))
-            )
-            self.model.weights = (
-                self._data.scatter.reshape(shape) if self._data.scatter.size else None
-            )
+            data = some_rows(observe(np.zeros(shape), None, weights, self._columns))
+            self._data = without_response(data)
+            if self._data.scatter.size:
+                self.model.weights = self._data.scatter.reshape(shape)
         elif weights is not None:
             raise InputError("To be weighted, the function must return a value for each row.")
 

@@ -35,11 +35,8 @@ def plot_density(
     shown = np.isfinite(x) & (x > 0 if logx else True) & (True if weights is None else weights > 0)
     x, weights = x[shown], np.ones(shown.sum()) if weights is None else weights[shown]
     edges, whole = _edges(x, logx)
-    grid = (
-        (edges[1:] - 0.5)
-        if whole
-        else (np.geomspace if logx else np.linspace)(edges[0], edges[-1], 600)
-    )
+    spaced = np.geomspace if logx else np.linspace
+    grid = edges[1:] - 0.5 if whole else spaced(edges[0], edges[-1], 600)
     density = _density(objective, key, grid)
     if density is None and not whole and (x == np.rint(x)).all():  # counts, but too many to show
         density = _density(objective, key, grid := np.unique(np.rint(grid)))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from betahat.core.errors import InputError
 from betahat.core.records import Report
 from betahat.inference.likelihood.estimate import LikelihoodEstimate
@@ -51,16 +53,23 @@ class LikelihoodFit(Fit):
                 'Predictions need a formula with a response, such as "y ~ poisson(a*x)". For any '
                 "other function of the parameters, use `derive`."
             )
-        if interval != "prediction":
-            return super().predict(new, interval, level, **options)
+        if interval == "prediction":
+            found = self._quantiles(curve, curve.x if new is None else new, level, options)
+        else:
+            found = super().predict(new, interval, level, **options)
+        if new is None and interval:  # with no predictors, every row has the same band
+            return tuple(np.full(estimate.observations.shape, part) for part in found)
+        return found
+
+    def _quantiles(self, curve: Any, new: Any, level: float, options: dict[str, Any]) -> Any:
+        """Return the distribution's centre, and the ends of its central interval."""
         if any(value is not None for value in options.values()):
             raise InputError("The distribution gives the scatter, so leave out sigma and weights.")
         from betahat.inference.uncertainty.wald import check_level
 
         check_level(level)
-        new = curve.x if new is None else new
         ends = (curve.of(methodcaller("quantile", (1 + side * level) / 2)) for side in (-1, 1))
-        return tuple(part.predict(new, estimate.params) for part in (curve, *ends))
+        return tuple(part.predict(new, self._estimate.params) for part in (curve, *ends))
 
     def plot(self, ax: Axes | None = None, logx: bool = False, **options: Any) -> Figure:
         """Draw the data and the curve, a sample's histogram and density, or else the profiles."""

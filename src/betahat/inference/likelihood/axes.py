@@ -91,23 +91,19 @@ def sharpen(optimum: Optimum) -> None:
 def _is_blurred(optimum: Optimum) -> bool:
     """Say whether a curvature is so slight that the Hessian has lost most of its digits."""
     run, s, survey, failure = optimum.run, optimum.run.state, optimum.survey, optimum.failure
-    if survey is None:
-        return (
-            not failure
-            and bool((s.work * s.scales).max() ** 2 * s.blur > 1e-4)
-            and s.size <= _MAX_PARAMETERS
-        )
-    if s.size > _MAX_PARAMETERS or survey.idle.any() or (failure and failure.code == "unbounded"):
+    if s.size > _MAX_PARAMETERS:
         return False
-    if not np.isfinite(run.room[0]).all():
+    if survey is None:  # the error of the differences is magnified as much as any variance is
+        return not failure and bool((s.work * s.scales).max() ** 2 * s.blur > 1e-4)
+    unbounded = failure and failure.code == "unbounded"
+    if unbounded or survey.idle.any() or not np.isfinite(run.room[0]).all():
         return False
     return bool(abs(principal_axes(run.room[0])[0]).min() < max(1e-11, 1e4 * min(s.blur, 1e-6)))
 
 
 def _is_quadratic(axes: Axes, lowest: float) -> bool:
     """On a curved ridge differences also find a curvature, but the cost does not keep to it."""
-    steps = 0.3 * math.sqrt(axes.run.unit) * np.eye(len(axes.basis))
-    rises = (
-        axes.run.cost.values(steps) + axes.run.cost.values(-steps) - 2 * lowest
-    ) / axes.run.unit
-    return bool((abs(rises / 0.3**2 - 1) < 0.3).all())
+    run, rise = axes.run, 0.1 * axes.run.unit  # over about a third of a standard error
+    steps = math.sqrt(rise) * np.eye(len(axes.basis))
+    rises = run.cost.values(steps) + run.cost.values(-steps) - 2 * lowest
+    return bool((abs(rises / rise - 1) < 0.3).all())

@@ -77,14 +77,13 @@ class Maximum:
         with np.errstate(all="ignore"):
             starts, passed_over = self._promising_starts(everything=first is not None)
         found = _best([self._climb(start) for start in starts], self._model.unit)
+        local = (_LOCAL,) if passed_over else ()
         if found is None or first is None:
             self.optimum = found or first or self._climb(parameters.start)
-            self.notes = (_LOCAL,) * (passed_over and not self.optimum.failure)
+            self.notes = () if self.optimum.failure else local
         elif _best([first, found], self._model.unit) is found and not found.failure:
             self.optimum = found
-            self.notes = (
-                (_LOCAL,) * passed_over if parameters.unstarted else (_replacement(first, found),)
-            )
+            self.notes = local if parameters.unstarted else (_replacement(first, found),)
 
     def _promising_starts(self, *, everything: bool) -> tuple[list[Array], bool]:
         """Return points from which to climb, and whether a higher one had to be passed over."""

@@ -83,17 +83,21 @@ class Likelihood:
         return rise, completed(found)
 
     def resample(self, estimate: Estimate, generator: Any) -> Iterator[Array]:
-        """Yield fits to rows drawn with replacement, which is to say with random whole weights."""
+        """Yield fits to observations drawn with replacement, as random weights.
+
+        A whole weight is a count of observations. Any other goes with its row, which is one.
+        """
         model = self.model
         if not self.shape:
             raise InputError(
                 "The bootstrap draws rows, so the function must return a value for each."
             )
         weights = np.ones(self.shape) if model.weights is None else model.weights
-        used = (weights > 0).ravel()
+        whole = (weights == np.rint(weights)).all() and weights.sum() < 2**53
+        seen, worth = (weights, 1.0) if whole else (np.sign(weights), weights)
         while True:
-            counts = generator.multinomial(used.sum(), used / used.sum()).reshape(self.shape)
-            cost = self._cost_of(replace(model, weights=weights * counts))
+            counts = generator.multinomial(int(seen.sum()), seen.ravel() / seen.sum())
+            cost = self._cost_of(replace(model, weights=worth * counts.reshape(self.shape)))
             optimum = Optimum(Run(cost, self.parameters, model.unit, _BRIEF), self.best)
             yield np.full_like(self.best, math.nan) if optimum.failure else optimum.run.state.x
 

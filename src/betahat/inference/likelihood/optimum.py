@@ -21,12 +21,13 @@ _MAX_PLAIN_STEPS = 200
 
 
 class Words(NamedTuple):
-    """How messages speak of the cost."""
+    """How messages speak of the cost: with `advice` if it runs away, and the cause of `spikes`."""
 
     subject: str
     optimum: str
     improving: str
     advice: str
+    spikes: str = ""
 
 
 FUNCTION = Words("function", "minimum", "falling", "Check its sign, or give bounds.")
@@ -36,6 +37,8 @@ LIKELIHOOD = Words(
     "rising",
     "Fix or bound what runs away, or use the simpler model that is its limit. A function must "
     "return the log-likelihood, and not its negative.",
+    "That happens when a scale shrinks onto values that are fitted exactly, or a threshold meets "
+    "the data. ",
 )
 
 
@@ -68,6 +71,9 @@ class Optimum:
         """Return the names of some of the free parameters."""
         return tuple(compress(self.run.parameters.free.labels, mask)) if mask.any() else ()
 
+    def _where(self) -> str:
+        return self.run.parameters.describe(self.run.state.x)
+
     def _settle(self, start: Array) -> Note | None:
         run = self.run
         for _ in range(_MAX_RESTARTS):
@@ -90,16 +96,15 @@ class Optimum:
         s, survey, words = self.run.state, self.survey, self.words
         if s.end == End.CALLBACK:
             return Note("stopped", (), "The callback stopped the run before it converged.", True)
-        where = self.run.parameters.describe(s.x)
         if survey is None:
-            return Note("bad_start", (), f"The {words.subject} is not finite at {where}.", True)
+            message = f"The {words.subject} is not finite at {self._where()}."
+            return Note("bad_start", (), message, True)
         if survey.collapsing.any():
             names = self.named(survey.collapsing)
             message = (
                 f"The {words.subject} is unbounded, and so has no {words.optimum} here: it keeps "
-                f"{words.improving} into a spike in {listing(names)}, at {where}. That happens "
-                "when a scale shrinks onto values that are fitted exactly, or a threshold meets "
-                "the data. Give bounds that keep clear of it, or another start."
+                f"{words.improving} into a spike in {listing(names)}, at {self._where()}. "
+                f"{words.spikes}Give bounds that keep clear of it, or another start."
             )
             return Note("unbounded", names, message, True)
         if survey.heading.any() or s.end == End.UNBOUNDED:
@@ -110,7 +115,7 @@ class Optimum:
             keeps = "is unbounded, and keeps" if s.end == End.UNBOUNDED else "keeps"
             message = (
                 f"The {words.subject} has no {words.optimum}: it {keeps} {words.improving} as "
-                f"{limits or 'the run goes on'}. It was left at {where}. {words.advice}"
+                f"{limits or 'the run goes on'}. It was left at {self._where()}. {words.advice}"
             )
             return Note(code, names, message, True)
         if s.noise > s.unit / 3 > 0 or is_drowned(self.run, kinked=survey.kinked):
@@ -130,10 +135,7 @@ class Optimum:
         s = self.run.state
         reach = abs(s.newton * s.scales)
         names = self.named(reach >= 0.1 * reach.max())
-        message = (
-            f"The run {ended} at {self.run.parameters.describe(s.x)}, with {listing(names)} not "
-            f"settled. {advice}"
-        )
+        message = f"The run {ended} at {self._where()}, with {listing(names)} not settled. {advice}"
         return Note("no_convergence", names, message, True)
 
     def _plain_newton(self, point: Array) -> Note | None:
@@ -153,10 +155,9 @@ class Optimum:
             ):
                 if np.linalg.eigvalsh(scaled).min(initial=0) > -1e-6:
                     return None
-                where = run.parameters.describe(s.x)
                 message = (
                     f"Newton's method found a saddle or another stationary point that is not a "
-                    f"{optimum}, at {where}. Leave out `method` to go on from there."
+                    f"{optimum}, at {self._where()}. Leave out `method` to go on from there."
                 )
                 return Note("saddle", (), message, True)
             point = s.x.copy()
@@ -167,7 +168,7 @@ class Optimum:
                 s.end = End.CALLBACK.value
                 return self._failure()
         message = (
-            f"Newton's method did not converge, and was left at {run.parameters.describe(s.x)}. "
+            f"Newton's method did not converge, and was left at {self._where()}. "
             "It has no safeguards, so start nearer or leave out `method`."
         )
         return Note("no_convergence", (), message, True)

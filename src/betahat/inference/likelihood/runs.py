@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
-from betahat.core.options import check_max_steps
+from betahat.core.options import asks_to_stop, check_max_steps
 from betahat.core.records import Step
 from betahat.core.values import Array, Values
 from betahat.models.likelihood.costs import FEW_PARAMETERS, Cost
@@ -24,6 +24,8 @@ _OTHER_NAMES = {"trust-region": "trust-newton", "newton-raphson": "newton"} | di
 )
 #: With more parameters than this, the steps would take too much memory to keep.
 _MAX_RECORDED = 2000
+#: With more unknowns than these, `minimize` does not check its answer by Newton's method.
+_MAX_EXACT_HESSIAN, _MAX_DIFFERENCED_HESSIAN = 500, 100
 
 
 class Settings(NamedTuple):
@@ -72,7 +74,9 @@ class Run:
         self.method = settings.method or ("trust-newton" if newton else "quasi-newton")
         self.max_steps = settings.max_steps or 2000 + 20 * size
         # A likelihood needs its Hessian in the end, whatever that costs.
-        affordable = unit or size <= (500 if cost.exact else 100)
+        affordable = unit or size <= (
+            _MAX_EXACT_HESSIAN if cost.exact else _MAX_DIFFERENCED_HESSIAN
+        )
         self._has_hessian = bool(affordable or self.method != "quasi-newton")
         self._logs: list[Array] = []
         self._previous: Valley | None = None
@@ -91,7 +95,7 @@ class Run:
         """Take quasi-Newton steps: until Newton's will be quicker, or for as long as they help."""
         s, size = self._begin(start), len(start)
         self.room = np.empty((3, 0, 0))
-        s.tolerance = 1e-4 * self.unit * roughly
+        s.tolerance, s.precision = 1e-4 * self.unit * roughly, 1e-8 * roughly
         if self._has_hessian:
             s.max_steps = min(s.max_steps, s.steps + 200 + 10 * size)
         return self._advance(self.cost.quasi_newton, s, np.empty((memory_for(size), 2, size + 1)))
@@ -131,8 +135,7 @@ class Run:
         """Keep rows of the solver's log, and say whether the callback lets the run go on."""
         if entries.shape[1] <= _MAX_RECORDED:
             self._logs.append(entries)
-        answer = self._callback(self._step(entries[-1])) if self._callback else None
-        return answer is not True and answer is not np.True_
+        return not (self._callback and asks_to_stop(self._callback(self._step(entries[-1]))))
 
     def _step(self, entry: Array) -> Step:
         cost, damping, angle = entry[:3].tolist()

@@ -13,7 +13,7 @@ import numpy as np
 from betahat.core.values import Array
 from betahat.inference.likelihood.rough import MAX_SIMPLEX, SURE_SIMPLEX, polished
 from betahat.inference.likelihood.runs import Run
-from betahat.solvers.minimize.valley import End
+from betahat.solvers.minimize.valley import FAR_LOGARITHM, End
 
 #: How far along a ray the cost is tried, where 1 doubles a parameter.
 _LADDER: Array = np.float64(3) ** np.arange(-18, 4)
@@ -23,6 +23,8 @@ _MAX_RAYS = 30
 _MAX_PROBED = 300
 #: Differences that are blurred more than this have met noise or a kink.
 ROUGH = 1e-4
+#: A run may stall on a flat floor, like that of x^4 at 0, when it has only this much left to gain.
+_NOTHING = 1e-40
 
 
 class Survey:
@@ -41,6 +43,7 @@ class Survey:
     def __init__(self, run: Run) -> None:
         s = self._state = run.state
         self._run, self._hessian = run, run.room[0]
+        # The largest that each parameter has been, and what it is now. Neither is ever 0.
         self._reach = np.where(s.peak, s.peak, 1)
         self._sizes = np.where(s.x, abs(s.x), self._reach)
         # Changes of the cost: one that is next to nothing, and the least worth going on for.
@@ -68,7 +71,7 @@ class Survey:
         """Look for the signs of a limit at infinity or a spike that need no rays."""
         s = self._state
         if s.decrement < s.unit:
-            for j in np.flatnonzero(abs(s.x) > 8)[:_MAX_RAYS].tolist():
+            for j in np.flatnonzero(abs(s.x) > FAR_LOGARITHM)[:_MAX_RAYS].tolist():
                 self.heading[j] = np.sign(s.x[j]) * self._has_levelled(j)
         if self.heading.any():
             return True
@@ -84,11 +87,12 @@ class Survey:
         s = self._state
         self._find_idle()
         soft = self._soft_directions()
-        flat = soft or [self.idle * 1.0] * bool(self.idle.any())
+        flat = soft or ([self.idle.astype(float)] if self.idle.any() else [])
         self._follow_rays(soft if self._hessian.size else [])
         if self.heading.any():
             return
-        near = s.end == End.MINIMUM or s.decrement <= 1e-8 * s.unit + 1e3 * s.resolution
+        nothing = _NOTHING * min(1, abs(s.first_cost))
+        near = s.end == End.MINIMUM or s.decrement <= 1e-8 * s.unit + 1e3 * s.resolution + nothing
         rough = s.blur > ROUGH or (s.end == End.STALLED and not near)
         if rough:
             self._polish()
@@ -103,6 +107,7 @@ class Survey:
             self.unproven = rough and s.size > most and not (s.unit and near)
 
     def _offer(self, point: Array, cost: float) -> None:
+        """Keep a point if it is the lowest so far, and enough lower than the run's to matter."""
         if cost < self._lowest:
             self.better, self._lowest = point, cost
 
@@ -114,8 +119,8 @@ class Survey:
         self.idle = (s.gradient == 0) & ~self._hessian.any(axis=0)
         slight = (s.scales * np.maximum(self._sizes, 1) < 1e-6 * s.unit) & ~self.idle
         for j in np.flatnonzero(slight)[:_MAX_RAYS]:
-            _, costs = self._along(j, s.x[j] + np.array([0.3, -0.3]) * max(self._sizes[j], 1))
-            self.idle[j] = abs(costs - s.cost).max() <= 1e3 * s.resolution
+            rises = self._rises_along(j, s.x[j] + np.array([0.3, -0.3]) * max(self._sizes[j], 1))
+            self.idle[j] = abs(rises).max() <= 1e3 * s.resolution
 
     def _soft_directions(self) -> list[Array]:
         """Return those in which the cost does not clearly curve upwards."""
@@ -128,6 +133,7 @@ class Survey:
         return [np.bincount(free, axis, s.size) / s.scales for axis in soft]
 
     def _follow_rays(self, soft: list[Array]) -> None:
+        """Look along each parameter that is still moving, and along the ways that they share."""
         s = self._state
         moving = abs(s.newton) > 1e-6 * self._sizes
         if self._hessian.size:
@@ -138,7 +144,8 @@ class Survey:
             if self.idle[j] and walled:
                 self.idle[j], self.kinked = False, True  # on a tread of a staircase
                 self._scan(j, _LADDER[(rises[:, : len(_LADDER)] < 20 * s.unit).any(axis=0)])
-        for direction in soft + [s.newton, s.x * moving] * bool(moving.any()):
+        onward = [s.newton, s.x * moving] if moving.any() else []
+        for direction in soft + onward:
             self._follow(direction)
         if self._lowest < s.cost - 100 * self._level:
             self.heading[:] = 0
@@ -226,14 +233,15 @@ class Survey:
         """
         s, x = self._state, self._state.x.item(j)
         reach = math.copysign(2, x) if abs(x) < 50 else x / 2
-        nearly, less = x * (1 + 10.0 ** np.arange(-13, -9)), x / 10.0 ** np.arange(1, 16)
-        rises = self._along(j, np.r_[nearly, x - reach, x + reach, less, -x])[1] - s.cost
-        rises[-1] = np.nan_to_num(rises[-1], posinf=0)  # only a logarithm can change its sign
-        noise, (inward, outward), further_in = abs(rises[:4]).max(), rises[4:6], rises[6:]
+        noise = abs(self._rises_along(j, x * (1 + 10.0 ** np.arange(-13, -9)))).max()
+        inward, outward, mirrored = self._rises_along(j, np.array([x - reach, x + reach, -x]))
+        further_in = self._rises_along(j, x / 10.0 ** np.arange(1, 16)).max()
+        # Only a logarithm can change its sign, so a cost that is undefined there says nothing.
+        further_in = max(further_in, np.nan_to_num(mirrored, posinf=0))
         unbounded = math.isinf(s.upper[j] if x > 0 else s.lower[j])
         flat = max(abs(inward) - 20 * noise, -outward - 200 * noise) < 1e-3 * s.unit
         stays_low = outward - 200 * noise < 1e-5 * s.unit
-        return bool(unbounded and flat and stays_low and further_in.max() > s.unit + 100 * noise)
+        return bool(unbounded and flat and stays_low and further_in > s.unit + 100 * noise)
 
     def _find_spike(self) -> None:
         """In a spike, the last digits of a parameter make all the difference."""
@@ -250,6 +258,9 @@ class Survey:
         points = np.tile(s.x, (len(values), 1))
         points[:, j] = np.clip(values, s.lower[j], s.upper[j])
         return points, self._run.cost.values(points)
+
+    def _rises_along(self, j: int, values: Array) -> Array:
+        return self._along(j, values)[1] - self._state.cost
 
     def _rises(self, share: float) -> Array:
         """Return the rises of the cost as each parameter grows by this share, and as it shrinks."""

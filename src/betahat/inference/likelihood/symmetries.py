@@ -37,13 +37,10 @@ def tidied(
         for flipped in map(list, combinations(places, count)):
             other = point.copy()
             other[flipped] *= -1
-            # The signs of the earlier parameters count for more than that of the last.
-            gain = np.sign(other[flipped]).sum()
-            point = (
-                other
-                if (gain > 0 or (not gain and other[flipped[0]] > 0)) and is_same(other)
-                else point
-            )
+            # More signs become positive than negative or, if as many do, the first one does.
+            gain = np.sign(other[flipped]).sum() or other[flipped[0]]
+            if gain > 0 and is_same(other):
+                point = other
     return point
 
 

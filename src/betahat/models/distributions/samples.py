@@ -64,6 +64,11 @@ class Sample:
         for key, name in self._bare.items():
             (low, high), given = self._kind.ranges[key], bounds[name]
             bounds[name] = np.maximum(low, given[0]), np.minimum(high, given[1])
+            if np.greater_equal(*bounds[name]).any():
+                raise InputError(
+                    f"The bounds of {name} leave it no room: as the {key} of "
+                    f"{self._kind.__name__}, it must be between {low:g} and {high:g}."
+                )
         return bounds
 
     def guess(self, parameters: Parameters) -> bool:

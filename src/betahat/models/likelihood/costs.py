@@ -12,6 +12,7 @@ from betahat.core.values import Array
 from betahat.models.calls import Call, real_values
 from betahat.models.likelihood.stencils import Stencils
 from betahat.models.likelihood.totals import CompiledTotal, Entry, compile_total
+from betahat.models.snapshot import LARGE
 from betahat.solvers.minimize import machine, newton, quasi_newton
 from betahat.solvers.minimize.valley import Valley
 
@@ -25,8 +26,10 @@ class Cost:
     """`sign` times the sum of a function's values, with derivatives by differences."""
 
     backend = "python"
-    #: Whether the derivatives are exact, and whether a step is quick enough not to be interrupted.
-    exact = quick = False
+    #: Whether the derivatives are exact.
+    exact = False
+    #: Whether the data are so few that many steps can be taken without a look for Ctrl-C.
+    quick = False
 
     def __init__(self, function: Callable[[Array], Any], sign: float = 1.0) -> None:
         self._function, self.sign = function, sign
@@ -83,7 +86,7 @@ class CompiledCost(Cost):
         """`order` is that of the derivatives whose code is known to exist."""
         self.compiled, self.sign, self.order = compiled, sign, order
         self.evaluations = 0
-        self.quick = max(compiled.sizes) <= 100_000
+        self.quick = max(compiled.sizes) <= LARGE
         self._codes: dict[int, _Code | None] = {}
 
     def _code(self, order: int) -> _Code | None:

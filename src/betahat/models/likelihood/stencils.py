@@ -98,13 +98,9 @@ class Stencils:
     def _change(self, s: Valley, parabola: Parabola, wanted: float, share: float) -> float:
         """Return the factor by which to change a step, which is this `share` of its parameter."""
         difference = parabola.difference
-        if (
-            abs(parabola.slope * parabola.offsets[0])
-            > 1e3 * difference + wanted
-            > 1001 * difference
-            and share > 1e-5
-        ):
-            return 1  # the cost is all but straight
+        straight = abs(parabola.slope * parabola.offsets[0]) > 1e3 * difference + wanted
+        if straight and difference < wanted and share > 1e-5:
+            return 1  # a longer step would not show a curvature, and the slope is clear already
         if not difference:
             return 100
         change = math.sqrt(wanted / difference)

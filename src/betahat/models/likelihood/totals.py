@@ -17,6 +17,8 @@ from betahat.models.snapshot import LARGE
 from betahat.solvers.scans import address
 
 _FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_char_p, *[ctypes.c_void_p] * 3)
+#: How nearly machine code must agree with the function. At a poor start its terms may cancel.
+_AT_START, _AT_SOLUTION = 1e-6, 1e-10
 
 
 class Entry(NamedTuple):
@@ -59,35 +61,32 @@ class CompiledTotal:
         """Return the value, then any gradient, then any Hessian, in one flat array."""
         entry, point = self.entry(order), np.ascontiguousarray(vector, float)
         assert isinstance(entry, Entry)
-        out, scratch = (
-            np.empty(sum(len(point) ** k for k in range(order + 1))),
-            np.empty(entry.cells),
-        )
+        out = np.empty(sum(len(point) ** k for k in range(order + 1)))
+        scratch = np.empty(entry.cells)
         _FUNCTION(entry.address)(self.inputs, *map(address, (point, scratch, out)))
         return out
 
     def confirm(self, vector: Array, order: int) -> bool:
         """Say whether the function agrees at a solution too. If so it is trusted from now on."""
-        if not self.checked and self.agrees(vector, order):
+        if not self.checked and self.agrees(vector, order, _AT_SOLUTION):
             self.checked = True
             if len(self.routine.trusted) > 1000:
                 self.routine.trusted.clear()
             self.routine.trusted.add(self.call.identity)
         return self.checked
 
-    def agrees(self, vector: Array, order: int) -> bool:
+    def agrees(self, vector: Array, order: int, tolerance: float) -> bool:
         """Say whether the function itself gives the same total here, but for rounding."""
         with np.errstate(all="ignore"):
             terms, ours = real_values(self.call.plain(vector)), self.evaluate(vector, order)
-            if terms.shape != self.shape or not np.isfinite(terms.sum() + ours[0]):
-                return terms.shape == self.shape and np.isfinite(terms.sum()) == np.isfinite(
-                    ours[0]
-                )
-            sensitivity = (
-                np.nan_to_num(abs(vector) @ abs(ours[1 : len(vector) + 1])) if order else 0
-            )
+            total, gradient = terms.sum(), ours[1 : len(vector) + 1]
+            if terms.shape != self.shape:
+                return False
+            if not np.isfinite(total + ours[0]):
+                return bool(np.isfinite(total) == np.isfinite(ours[0]))
+            sensitivity = np.nan_to_num(abs(vector) @ abs(gradient)) if order else 0
             # A total may be a small difference of large terms, and then only a small error shows.
-            return bool(abs(ours[0] - terms.sum()) <= 1e-10 * (abs(terms).sum() + sensitivity + 1))
+            return bool(abs(ours[0] - total) <= tolerance * (abs(terms).sum() + sensitivity + 1))
 
 
 def compile_total(call: Call, order: int) -> CompiledTotal | str:
@@ -104,4 +103,4 @@ def compile_total(call: Call, order: int) -> CompiledTotal | str:
     if isinstance(entry, str):
         return entry
     trusted = call.identity in compiled.routine.trusted
-    return compiled if trusted or compiled.agrees(start, order) else DISAGREES
+    return compiled if trusted or compiled.agrees(start, order, _AT_START) else DISAGREES

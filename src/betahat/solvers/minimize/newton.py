@@ -23,9 +23,8 @@ from betahat.solvers.minimize.valley import (
 )
 from betahat.solvers.squares.descent import EPSILON
 from betahat.solvers.triangular import copy, dot
+from betahat.solvers.trust_region import ACCEPTABLE, GOOD, POOR
 
-#: Shares of the predicted fall in cost: enough to take a step, and to trust a longer one.
-_ACCEPTABLE, _GOOD = 1e-4, 0.75
 _MAX_ATTEMPTS = _MAX_CRAMPED = 40
 
 
@@ -73,10 +72,11 @@ def _propose(s: Valley, room: Array) -> bool:
 
 @kernel
 def _is_hopeful(s: Valley) -> bool:
+    """Say whether the cost fell enough, or a first step is too slight for the cost to judge."""
     fall = s.cost - s.trial_cost
     doubt = 1e3 * s.resolution + 1e-4 * s.unit
     unclear = s.attempts == 1 and s.predicted < doubt and fall > -doubt
-    return fall < math.inf and (fall > _ACCEPTABLE * s.predicted or unclear)
+    return fall < math.inf and (fall > ACCEPTABLE * s.predicted or unclear)
 
 
 @kernel
@@ -87,15 +87,15 @@ def _accept(s: Valley, room: Array) -> bool:
     """
     gain = (s.cost - s.trial_cost) / s.predicted
     slope, trial_slope = dot(s.gradient, s.step), dot(s.trial_gradient, s.step)
-    if s.predicted < 1e3 * s.resolution or gain <= _ACCEPTABLE:
-        if gain <= _ACCEPTABLE and not abs(trial_slope) < -slope:
+    if s.predicted < 1e3 * s.resolution or gain <= ACCEPTABLE:
+        if gain <= ACCEPTABLE and not abs(trial_slope) < -slope:
             return False
         gain = -(slope + trial_slope) / 2 / s.predicted
     length = _length(s)
-    s.radius = max(s.radius, 4 * length) if gain > _GOOD else length * (1.0 if gain > 0.25 else 0.4)
+    s.radius = max(s.radius, 4 * length) if gain > GOOD else length * (1.0 if gain > POOR else 0.4)
     for j in range(s.size):
         s.nearing[j] = s.pinned[j] * (1 - s.held[j])
-    short = s.predicted < 1e-4 * s.decrement and (s.attempts > 1 or gain < _GOOD)
+    short = s.predicted < 1e-4 * s.decrement and (s.attempts > 1 or gain < GOOD)
     s.cramped_steps += short or is_negligible(s, 100 * EPSILON)
     move(s)
     copy(room[0], room[1])
@@ -112,7 +112,10 @@ def _length(s: Valley) -> float:
 
 @kernel
 def _shrink(s: Valley) -> None:
-    """A step can be wrong by many orders of magnitude, so the radius falls ever faster."""
+    """A step can be wrong by many orders of magnitude, so the radius falls ever faster.
+
+    It stays if the step only arrived on a bound where the cost is undefined.
+    """
     arrived = False
     for j in range(s.size):
         arrived |= s.attempts == 1 and s.nearing[j] * s.pinned[j] > 0

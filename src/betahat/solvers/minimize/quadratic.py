@@ -12,7 +12,7 @@ import math
 
 from betahat.core.values import Array
 from betahat.solvers.jit import kernel
-from betahat.solvers.minimize.valley import End, Valley, hold_at_bounds
+from betahat.solvers.minimize.valley import FAR_LOGARITHM, End, Valley, hold_at_bounds
 from betahat.solvers.squares.descent import EPSILON
 from betahat.solvers.triangular import add_multiple, clear, copy, dot, solve_lower, solve_upper
 
@@ -32,8 +32,9 @@ def _set_scales(s: Valley, hessian: Array) -> None:
         s.work[j] = math.sqrt(curvature)
     for j in range(s.size):
         scale = s.work[j]
-        for k in range(0 if scale else s.size):
-            scale = max(scale, abs(hessian[j, k]) / s.work[k] if s.work[k] else 0.0)
+        if not scale:  # it has neither slope nor curvature, but may act through another
+            for k in range(s.size):
+                scale = max(scale, abs(hessian[j, k]) / s.work[k] if s.work[k] else 0.0)
         s.scales[j] = scale or 1.0
 
 
@@ -102,6 +103,7 @@ def examine(s: Valley, hessian: Array, r: Array) -> int:
     hold_at_bounds(s)
     _set_scales(s, hessian)
     _set_newton(s, hessian, r)
+    # `rounding` is what the last digits of x cost, and `still` says that the steps have died away.
     rounding, still = 0.0, s.shift == 0
     for j in range(s.size):
         spacing = 0.0 if s.held[j] else abs(hessian[j, j]) * (2 * EPSILON) ** 2
@@ -144,7 +146,7 @@ def invert(s: Valley, r: Array, covariance: Array) -> None:
         s.plain &= row[j] * max(1e-10, 10 * s.blur) < 1
         s.work[j] = math.sqrt(row[j]) / s.scales[j]
         # So large an error may mean that the gradient was only lost in rounding, far out.
-        s.plain &= not 8 < abs(s.x[j]) < s.work[j] / 3
+        s.plain &= not FAR_LOGARITHM < abs(s.x[j]) < s.work[j] / 3
         for k in range(s.size):
             row[k] = row[k] / s.scales[j] / s.scales[k]
 

@@ -1,8 +1,8 @@
 """BFGS from a memory of past steps. Nocedal and Wright (2006), algorithms 7.4 and 7.5.
 
-`room[i]` holds a step and the change of gradient over it, each followed by one number. The line
-search asks only for the weak Wolfe conditions, with which BFGS also finds a minimum on a kink
-(Lewis and Overton, 2013). Bounds are met by projection.
+`room[i]` holds a step, followed by the curvature along it, and the change of gradient, followed by
+a working number. The line search asks only for the weak Wolfe conditions, with which BFGS also
+finds a minimum on a kink (Lewis and Overton, 2013). Bounds are met by projection.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from betahat.solvers.minimize.valley import (
 from betahat.solvers.squares.descent import EPSILON
 from betahat.solvers.triangular import add_multiple, dot
 
+#: The Wolfe conditions: shares of the first slope that the fall must keep, and the last may.
 _SUFFICIENT, _FLATTER = 1e-4, 0.9
 _MAX_ATTEMPTS, _MAX_CRAMPED = 60, 8
 
@@ -35,16 +36,16 @@ def memory_for(size: int) -> int:
 
 
 @two_way
-def advance(model: Any, s: Valley, room: Array, nothing: Array, log_limit: int) -> None:
-    """Begin or continue a run. `nothing` is an empty matrix, which stands for the Hessian."""
+def advance(model: Any, s: Valley, room: Array, no_hessian: Array, log_limit: int) -> None:
+    """Begin or continue a run. `no_hessian` is an empty matrix: a kernel cannot make one."""
     s.logged = 0
     if not s.evaluations:
-        begin(model, s, nothing)
+        begin(model, s, no_hessian)
     while not s.end and s.logged < log_limit:
         s.end = _examine(s, room)
         if s.end:
             break
-        if _search(model, s, nothing):
+        if _search(model, s, no_hessian):
             _learn(s, room)
             move(s)
         elif s.pairs:
@@ -54,9 +55,8 @@ def advance(model: Any, s: Valley, room: Array, nothing: Array, log_limit: int) 
 
 
 @kernel
-def _examine(s: Valley, room: Array) -> int:
-    """Set `newton` by the two-loop recursion, and return how the run ends here, if it does."""
-    hold_at_bounds(s)
+def _aim(s: Valley, room: Array) -> None:
+    """Set `newton` by the two-loop recursion, but for any part that leads through a bound."""
     p, d, count = s.size, s.newton, min(s.pairs, len(room))
     for j in range(p):
         d[j] = 0.0 if s.held[j] else -s.gradient[j]
@@ -64,21 +64,31 @@ def _examine(s: Valley, room: Array) -> int:
         pair = room[(s.pairs - 1 - age) % len(room)]
         pair[1, p] = dot(d, pair[0]) / pair[0, p]
         add_multiple(d, -pair[1, p], pair[1])
+    first_guess = s.radius if s.pairs else 1.0
     for j in range(p):
-        d[j] *= (s.radius if s.pairs else 1.0) / s.scales[j] ** 2
+        d[j] *= first_guess / s.scales[j] ** 2
     for age in range(count - 1, -1, -1):
         pair = room[(s.pairs - 1 - age) % len(room)]
         add_multiple(d, pair[1, p] - dot(d, pair[1]) / pair[0, p], pair[0])
     for j in range(p):
         outward = s.x[j] == (s.lower[j] if d[j] < 0 else s.upper[j])
         d[j] = 0.0 if s.held[j] or outward else d[j]
-    s.decrement, rounding = -dot(d, s.gradient), 0.0
-    for j in range(p):  # which is what limits a cost that falls to zero
+
+
+@kernel
+def _examine(s: Valley, room: Array) -> int:
+    """Choose the next step, and return how the run ends here, if it does."""
+    hold_at_bounds(s)
+    _aim(s, room)
+    s.decrement, rounding, short = -dot(s.newton, s.gradient), 0.0, s.pairs > 0
+    for j in range(s.size):
+        # The rounding of x is what limits a cost that falls to zero.
         rounding += 0.0 if s.held[j] else 4 * EPSILON * abs(s.gradient[j] * s.x[j])
+        short &= abs(s.newton[j]) <= s.precision * s.peak[j]
     s.resolution += min(rounding, 1e-20 * abs(s.first_cost))
     level = s.pairs > 0 and s.decrement <= max(s.tolerance, s.resolution)
     s.level_steps = s.level_steps + 1 if level else 0
-    if s.level_steps > 2 or (s.decrement == 0 and not s.pairs):
+    if s.level_steps > 2 or (short and s.precision > 0) or (s.decrement == 0 and not s.pairs):
         return End.LEVEL.value
     s.cramped_steps += s.attempts > _MAX_ATTEMPTS // 3
     if s.cramped_steps > _MAX_CRAMPED:
@@ -111,21 +121,18 @@ def _place(s: Valley, length: float) -> bool:
 
 
 @two_way
-def _search(model: Any, s: Valley, nothing: Array) -> bool:
+def _search(model: Any, s: Valley, no_hessian: Array) -> bool:
     """Find a point along `newton` that is lower, and if possible one where the slope has eased."""
     short, long, length, s.attempts = 0.0, math.inf, _first_length(s), 0
     while s.attempts < _MAX_ATTEMPTS and s.decrement > 0:
         bounded = _place(s, length)
-        if (
-            s.attempts > 1
-            and not short
-            and (abs(s.predicted) < s.resolution or is_negligible(s, 1e-15))
-        ):
+        retreating = s.attempts > 1 and not short
+        if retreating and (abs(s.predicted) < s.resolution or is_negligible(s, 1e-15)):
             break
         measure(model, s)
         fall = s.cost - s.trial_cost
         lower = s.predicted > 0 and math.inf > fall >= _SUFFICIENT * s.predicted - s.resolution
-        if not (lower and has_derivatives(model, s, nothing)):
+        if not (lower and has_derivatives(model, s, no_hessian)):
             long = length
         elif bounded or length == short or _has_eased(s):
             return True
@@ -168,6 +175,23 @@ def _learn(s: Valley, room: Array) -> None:
         pair[0, j], pair[1, j] = s.step[j], s.work[j]
     pair[0, p] = curvature
     # Rescaling makes up for a short memory, but spoils what a long one learns of a kink.
-    if not s.pairs or len(room) < 2 * p:
+    if len(room) < 2 * p:
+        _rescale(s, curvature, squares)
+    elif not s.pairs:
         s.radius = curvature / squares
     s.pairs += 1
+
+
+@kernel
+def _rescale(s: Valley, curvature: float, squares: float) -> None:
+    """Give the squared scales the diagonal of their BFGS update (Gilbert and Lemaréchal, 1989).
+
+    They thus learn the units of the parameters, which a few steps are too few to hold.
+    """
+    along, s.radius = 0.0, 1.0
+    for j in range(s.size):
+        along += (s.scales[j] * s.step[j]) ** 2
+    for j in range(s.size):
+        kept = s.scales[j] ** 2 * max(1 - (s.scales[j] * s.step[j]) ** 2 / along, EPSILON)
+        scale = math.sqrt((squares * kept + s.work[j] ** 2) / curvature)
+        s.scales[j] = scale if 1e-150 < scale < 1e150 else s.scales[j]

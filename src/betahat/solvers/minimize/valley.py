@@ -19,6 +19,8 @@ from betahat.solvers.workspace import Vector, Workspace
 
 #: A cost or a parameter larger than this has run off to infinity.
 HUGE = 1e150
+#: A parameter larger than this may be a logarithm that has gone so far as to lose its effect.
+FAR_LOGARITHM = 8
 #: A cost that falls towards zero has got there once it is this small, also beside its first value.
 _NOTHING = 1e-63
 
@@ -43,6 +45,7 @@ class Valley(Workspace):
     max_steps: int
     unit: float  # a change of the cost that matters: 1 for -log L, and 0 if nothing says
     tolerance: float  # a decrement that is small enough
+    precision: float  # a quasi-Newton step that is short enough, as a share of `peak`
     lower: Vector
     upper: Vector
 
