@@ -1,7 +1,7 @@
 """Write ANPASS input files and fort.9903, never by halves."""
 
-import os
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from betahat.anpass.points import DEGREE, checked_points
 from betahat.anpass.reader import SEARCH, Input
 from betahat.anpass.scanner import heading
 from betahat.anpass.surface import Origin
-from betahat.core.errors import InputError
+from betahat.core.files import replacing
 from betahat.core.values import Array
 
 
@@ -96,23 +96,9 @@ def wrapped(item: str, values: Sequence[float], per_line: int, indent: str = "")
 
 def write_all(texts: Mapping[Path, str]) -> None:
     """Write several files, none of which replaces its old version until all are complete."""
-    drafts: dict[Path, Path] = {}
-    try:
+    with ExitStack() as drafts:
         for path, text in texts.items():
-            if path.is_dir():
-                raise InputError(f"Cannot write {path}: it is a folder.")
-            draft = path  # a device or a pipe must be written, not replaced
-            if path.is_file() or not path.exists():
-                target = path.resolve()
-                drafts[target] = draft = target.with_name(f".{target.name}.{os.getpid()}")
-            draft.write_text(text, encoding="utf-8")
-        for path, draft in drafts.items():
-            draft.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+            drafts.enter_context(replacing(path)).write_text(text, encoding="utf-8")
 
 
 def _field_for(values: Array, width: int, decimals: int) -> tuple[int, int]:
