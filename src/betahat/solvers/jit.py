@@ -58,6 +58,9 @@ def _own_options(function: Callable[..., Any]) -> dict[str, bool]:
 
 def _compiled(function: F, **options: Any) -> F:
     dispatcher = numba.njit(nogil=True, **options, **_own_options(function))(function)
+    # Or a kernel would be compiled again for each constant that another passes to it.
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, named: resolve([*map(types.unliteral, args)], named)
     if _CACHE:
         usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
         dispatcher.enable_caching()
