@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 import betahat as bh
 
@@ -189,6 +189,36 @@ def test_counts_with_no_excess_variance_have_an_infinite_theta():
     with pytest.warns(bh.FitWarning, match="theta is infinite"):
         fit = bh.glm("y ~ 1", {"y": [3, 4, 5, 4]}, "negative.binomial")
     assert (fit.theta, fit.params["(Intercept)"]) == (math.inf, pytest.approx(math.log(4)))
+
+
+def test_a_finite_theta_is_found_where_poissons_fit_is_a_lesser_peak():
+    x, y = (
+        np.array([0.4, 0.5, -0.8, -0.6, 0, 2.1, 0.3, 7.7, -2.1]),
+        np.array([3, 10, 0, 0, 1, 19, 8, 166, 0]),
+    )
+
+    def cost(p):
+        mean, theta = np.exp(p[0] + p[1] * x), np.exp(p[2])
+        return -stats.nbinom.logpmf(y, theta, theta / (theta + mean)).sum()
+
+    data = {"x": x, "y": y}
+    poisson, fit = (bh.glm("y ~ x", data, each) for each in ("poisson", "negative.binomial"))
+    assert np.square(poisson.residuals).sum() < y.sum()  # so no large theta does better
+    best = optimize.minimize(cost, np.zeros(3))
+    assert_allclose([*fit.params.values(), np.log(fit.theta)], best.x, 1e-4)
+    assert fit.loglik > poisson.loglik
+
+
+def test_the_better_of_two_optima_is_found():
+    x, y = (
+        np.array([1.8, 0.7, 0.5, -0.7, -2.1, -1.2, -1.5, -1.7, 3.2]),
+        np.array([3.41, 1.09, 0.38, 0.27, 0.07, 0.79, 0.3, 0.36, 1.04]),
+    )
+    grid = np.mgrid[-6:6:0.02, -6:6:0.02][..., None]
+    deviances = (np.square(y * np.exp(-grid[0] - grid[1] * x) - 1) / y).sum(axis=-1)
+    with pytest.warns(bh.FitWarning, match="another optimum, at 10.85"):
+        fit = bh.glm("y ~ x", {"x": x, "y": y}, "inverse.gaussian", link="log")
+    assert fit.deviance <= deviances.min() < fit.deviance * 1.01
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(1.7e9, 1), (0, 1e-150), (0, 1e150), (1e4, 1)])

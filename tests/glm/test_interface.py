@@ -38,6 +38,14 @@ def test_new_data_reuse_the_levels_and_the_basis(fit):
     assert_allclose(centred.predict([1, 2]), bh.lm("y ~ x", FRAME).predict({"x": [1, 2]}))
 
 
+def test_new_data_may_be_one_row_in_any_form():
+    fit, row = bh.lm("y ~ x + arm", FRAME), FRAME.iloc[0]
+    for new in (row, dict(row), {"x": np.array(row["x"]), "arm": row["arm"]}):
+        assert_allclose(fit.predict(new), fit.fitted[:1])
+    assert np.isnan(fit.predict({"x": 1, "arm": None})).all()
+    assert_allclose(bh.lm("y ~ 1", FRAME).predict({}), [FRAME["y"].mean()])
+
+
 def test_bands_and_odds_ratios(fit):
     eta, errors = fit.predict(FRAME[:3], scale="link", stderr=True)
     limits = special.expit(eta + np.multiply.outer([0, -1, 1], errors) * special.ndtri(0.95))

@@ -22,7 +22,7 @@ from betahat.models.regression.rows import Options
 from betahat.models.regression.tabulation import Tabulated, of_formula, of_matrix
 from betahat.results.regression import Regression
 from betahat.solvers.glm.firth import Penalised
-from betahat.solvers.glm.fitting import solve
+from betahat.solvers.glm.fitting import solve_from_many_starts
 from betahat.solvers.glm.problem import Optimum
 
 
@@ -56,7 +56,7 @@ def _optimise(model: Model, *, firth: bool) -> tuple[Optimum, tuple[float, float
         optimum.pearson = model.problem().totals(problem.eta(optimum.coefficients))[1]
         return optimum, None
     if not math.isnan(problem.law.theta):
-        return solve(problem), None
+        return solve_from_many_starts(problem), None
     from betahat.solvers.glm.theta import solve_with_theta  # which imports scipy.special
 
     optimum, theta, error = solve_with_theta(
@@ -109,7 +109,9 @@ def _covariance(root: Array, errors: Array) -> Array:
 
 def _explanation(given: Tabulated, optimum: Optimum) -> str:
     model, problem = given.model, given.model.problem()
-    far = (abs(problem.eta(optimum.coefficients)) * problem.law.unit > 20) & model.used()
+    size = abs(problem.eta(optimum.coefficients))
+    # A link such as log is at a limit far from zero, and one such as inverse at zero itself.
+    far = (size > 20 if problem.law.unit else size < 1e-8 * size.max()) & model.used()
     where = f" The mean runs to its limit at {given.labels.rows(far)}." if far.any() else ""
     return (
         f"No maximum was found for the {model.family.name} family with the {model.link.name} link: "

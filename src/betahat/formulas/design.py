@@ -100,15 +100,16 @@ class Coding(NamedTuple):
     def apply(self, new: Any) -> tuple[Any, Array | None]:
         """Return the matrix and the offset for new data, with NaN in rows that lack a value."""
         terms = parse_terms(self.formula, tuple(self.columns))
-        if len(terms.predictors) == 1 and _is_one_column(new):
-            new = {terms.predictors[0]: new}
-        table = as_table(broadcast(new), (*names_in(self.formula), *self.columns))
+        named = broadcast(_with_names(new, terms.predictors))
+        table = as_table(named, (*names_in(self.formula), *self.columns))
         frame = Frame(terms, Scope(table, self.memory))
         for i, value in frame.values.items():
             if isinstance(value, Factor):
                 label = terms.variables[i].label
                 frame.values[i] = with_known_levels(value, self.levels[label][0], label)
-        count = frame.scope.count if frame.values else len(table.factor(table.names[0]).codes)
+        count = frame.scope.count
+        if not frame.values:  # there is only the intercept
+            count = len(table.factor(table.names[0]).codes) if table.names else 1
         x = expand(frame, count).x
         for rows in frame.gaps().values():
             fill_rows(x, rows, math.nan)
@@ -122,18 +123,23 @@ class Coding(NamedTuple):
         ]
 
 
-def _is_one_column(new: Any) -> bool:
+def _with_names(new: Any, predictors: tuple[str, ...]) -> Any:
+    """Return a row of a pandas frame, or the bare values of the only predictor, as a dict."""
     named = hasattr(new, "columns") or getattr(getattr(new, "dtype", None), "names", None)
-    return not (named or isinstance(new, Mapping | str | os.PathLike))
+    if named or isinstance(new, Mapping | str | os.PathLike):
+        return new
+    if hasattr(new, "iloc") and any(name in new.index for name in predictors):
+        return dict(new)
+    return {predictors[0]: new} if len(predictors) == 1 else new
 
 
 def broadcast(new: Any) -> Any:
     """Let single values stand beside columns in a dict."""
     if not isinstance(new, Mapping):
         return new
-    single = {key for key, cells in new.items() if np.isscalar(cells)}
+    single = {key for key, cells in new.items() if np.isscalar(cells) or not np.iterable(cells)}
     count = max((len(new[key]) for key in new.keys() - single), default=1)
-    return {key: [cells] * count if key in single else cells for key, cells in new.items()}
+    return {key: np.full(count, cells) if key in single else cells for key, cells in new.items()}
 
 
 def settle_levels(frame: Frame, formula: str, rows: Any) -> Coding:

@@ -52,7 +52,7 @@ BINARY: dict[str, Function] = {
 PREFIX: dict[str, Function] = {"+": _identity, "-": operator.neg, "!": _not}
 
 
-def _special(name: str) -> Function:
+def special(name: str) -> Function:
     """Return a function of scipy.special, which is too slow to import for every formula."""
     function: Function = getattr(import_module("scipy.special"), name)
     return function
@@ -71,11 +71,11 @@ def _clip(x: Any, low: Any, high: Any) -> Any:
 
 
 def _plogis(q: Any, location: Any = 0.0, scale: Any = 1.0) -> Any:
-    return _special("expit")((q - location) / scale)
+    return special("expit")((q - location) / scale)
 
 
 def _pnorm(q: Any, mean: Any = 0.0, sd: Any = 1.0) -> Any:
-    return _special("ndtr")((q - mean) / sd)
+    return special("ndtr")((q - mean) / sd)
 
 
 def _dnorm(x: Any, mean: Any = 0.0, sd: Any = 1.0) -> Any:
@@ -130,4 +130,4 @@ FUNCTIONS |= {other: FUNCTIONS[name] for name in _SYNONYMS for other in _SYNONYM
 def look_up(name: str) -> Function | None:
     """Return the function of this name, if there is one."""
     entry = FUNCTIONS.get(name)
-    return _special(entry) if isinstance(entry, str) else entry
+    return special(entry) if isinstance(entry, str) else entry

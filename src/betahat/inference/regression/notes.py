@@ -30,6 +30,13 @@ def regression_notes(outcome: Outcome, labels: Labels) -> Iterator[Note]:
             "so use the profile intervals of confint()."
         )
         yield Note("at_bound", (), message, True)
+    if optimum.rival is not None:
+        message = (
+            f"The deviance is {optimum.deviance:.6g} here, but has another optimum, at "
+            f"{optimum.rival:.6g}, which other programs may report. A few rows decide between "
+            "them, so look at plot() or try another link."
+        )
+        yield Note("other_minimum", (), message, True)
     if outcome.theta and outcome.theta[0] == math.inf:
         message = (
             "The counts vary no more than Poisson's, so theta is infinite and this is that fit."

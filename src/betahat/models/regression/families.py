@@ -6,7 +6,9 @@ The deviances are those of McCullagh and Nelder, *Generalized Linear Models* (19
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,14 +104,15 @@ class Binomial(Family):
         if not self.known_dispersion:
             return math.nan
         trials = rows.trials if (rows.trials > 1).any() else rows.weights
+        if (trials == 1).all() and ((rows.y == 0) | (rows.y == 1)).all():
+            return -rows.deviance / 2  # a perfect fit would have a likelihood of 1
         n, k = np.rint(trials), np.rint(trials * rows.y)
         ways = _gammaln(n + 1) - _gammaln(k + 1) - _gammaln(n - k + 1)
-        chances = _times(k, np.log(rows.mean)) + _times(n - k, np.log1p(-rows.mean))
-        if abs(k - trials * rows.y).max() < 1e-9 and (n == trials).all():
-            # The deviance has the digits that a mean near 1 has lost.
-            chances = _times(k, np.log(rows.y)) + _times(n - k, np.log1p(-rows.y))
-            return float(rows.weights / trials @ (ways + chances)) - rows.deviance / 2
-        return float(rows.weights / trials @ (ways + chances))
+        # Whole counts can go by the deviance, which has the digits that a mean near 1 has lost.
+        whole = abs(k - trials * rows.y).max() < 1e-9 and (n == trials).all()
+        mean, shortfall = (rows.y, rows.deviance / 2) if whole else (rows.mean, 0.0)
+        chances = _times(k, np.log(mean)) + _times(n - k, np.log1p(-mean))
+        return float(rows.weights / trials @ (ways + chances)) - shortfall
 
 
 class NegativeBinomial(Family):
@@ -117,7 +120,7 @@ class NegativeBinomial(Family):
 
 
 def _gammaln(x: Any) -> Any:
-    from scipy.special import gammaln
+    from scipy.special import gammaln  # too slow to import for every fit
 
     return gammaln(x)
 
@@ -263,14 +266,12 @@ def family_named(name: str | Family, variance: str | None = None, theta: Any = N
     if isinstance(name, Family):
         return name
     if key == "negativebinomial":
-        if theta is not None and not (isinstance(theta, int | float) and 0 < theta < math.inf):
+        if theta is not None and not (isinstance(theta, Real) and 0 < float(theta) < math.inf):
             raise InputError(f"theta is {theta!r}, but it must be a positive number.")
         # With theta given, R's glm estimates a dispersion too.
         return negative_binomial(float(theta or math.nan), known_dispersion=theta is None)
     if key == "quasi":
-        form = "".join(
-            str(variance or "constant").lower().replace("**", "^").replace("*", "").split()
-        )
+        form = re.sub(r"[\s*]", "", str(variance or "constant").lower().replace("**", "^"))
         if form not in _VARIANCES:
             raise InputError(f"variance is {variance!r}, but it may be {listing(_VARIANCES)}.")
         return _VARIANCES[form]

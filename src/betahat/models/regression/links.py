@@ -12,7 +12,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
-from betahat.formulas.functions import look_up
+from betahat.formulas.functions import special
 
 Function = Callable[..., Any]
 
@@ -35,7 +35,7 @@ class Link:
     function: Function
     inverse: Function
     means: tuple[float, float] = (-math.inf, math.inf)
-    logs: Function | None = None
+    logs: Callable[[Any], tuple[Any, Any]] | None = None
 
     @property
     def built_in(self) -> bool:
@@ -44,7 +44,7 @@ class Link:
     def log_means(self, eta: Any) -> tuple[Any, Any]:
         """Return log(mean) and log(1 - mean)."""
         if self.logs:
-            return self.logs(eta)  # type: ignore[no-any-return]
+            return self.logs(eta)
         mean = self.inverse(eta)
         return np.log(mean), np.log1p(-mean)
 
@@ -65,7 +65,7 @@ def _logit_logs(eta: Any) -> tuple[Any, Any]:
 
 
 def _special(name: str) -> Function:
-    return lambda x: look_up(name)(x)  # type: ignore[misc]  # SciPy is imported on first use
+    return lambda x: special(name)(x)  # so that SciPy is imported on first use
 
 
 def _probit_logs(eta: Any) -> tuple[Any, Any]:
@@ -115,6 +115,6 @@ def link_named(name: str | Link) -> Link:
             return _LINKS["identity" if power else "log"]
         _LINKS[key] = Link(key, lambda mu: mu**power, lambda eta: eta ** (1 / power), _POSITIVE)
     if key not in _LINKS:
-        known = [*list(_LINKS)[:9], "power(1/3)"]
+        known = [*(each for each in _LINKS if not _POWER.fullmatch(each)), "power(1/3)"]
         raise InputError(f"link is {name!r}, but the links are {listing(known, 10)}.")
     return _LINKS[key]

@@ -12,7 +12,7 @@ from betahat.solvers.glm.matrices import is_sparse
 from betahat.solvers.glm.newton import Stop
 from betahat.solvers.glm.problem import EMPTY, Optimum, Problem
 from betahat.solvers.glm.search import Search
-from betahat.solvers.glm.sweeps import MEAN
+from betahat.solvers.glm.sweeps import MEAN, OBSERVED
 from betahat.solvers.linear.basis import Basis
 from betahat.solvers.linear.design import of_matrix
 from betahat.solvers.linear.matrices import solve_dense
@@ -21,6 +21,8 @@ from betahat.solvers.linear.tall import NARROW, solve_quickly
 #: A large problem starts from the fit to every so-manyth row. A prime suits data in regular groups.
 _THINNING = 13
 _ROWS_FOR_EACH_COLUMN = 150
+#: A second optimum comes of a few rows pulling against the rest, so it is rare in large problems.
+_OTHER_STARTS, _FEW_CELLS = 12, 2000
 
 
 def solve(problem: Problem, start: Array | None = None) -> Optimum:
@@ -36,11 +38,30 @@ def solve(problem: Problem, start: Array | None = None) -> Optimum:
             return limit
         if start is not None:
             afresh = solve(problem)
-            if not afresh.failure:
-                return afresh
-            ends = _concluded(search), afresh
-            return min(ends, key=lambda end: (bool(end.failure), end.deviance))
+            return min(_concluded(search), afresh, key=_merit) if afresh.failure else afresh
     return _concluded(search)
+
+
+def solve_from_many_starts(problem: Problem) -> Optimum:
+    """Like `solve`, but look further if a small problem's deviance is not convex."""
+    best, law = solve(problem), problem.law
+    if law.canonical or best.failure or best.separation or not 0 < problem.x.size < _FEW_CELLS:
+        return best
+    if not problem.table(problem.eta(best.coefficients), OBSERVED).min() < 0:
+        return best
+    anchor = law.anchor(problem.y, problem.weights)
+    typical, usual = np.median(anchor), best
+    for heeded in np.random.default_rng(0).random((_OTHER_STARTS, len(anchor))) < 0.5:
+        search = Search(problem)
+        stop = search.iterate(np.where(heeded, anchor, typical))
+        if stop == Stop.CONVERGED and search.deviance < best.deviance - 1e-6 * abs(best.deviance):
+            best = min(best, _concluded(search), key=_merit)
+    best.rival = None if best is usual else usual.deviance
+    return best
+
+
+def _merit(end: Optimum) -> tuple[bool, float]:
+    return bool(end.failure), end.deviance
 
 
 def _concluded(search: Search) -> Optimum:

@@ -135,6 +135,7 @@ class Optimum:
         failure: why this is not the optimum, if it is not.
         at_edge: the rows whose means are at a limit that finite coefficients reach.
         residuals: exact ones, from least squares.
+        rival: the deviance at a lesser optimum, if the usual start leads to one.
     """
 
     coefficients: Array
@@ -147,6 +148,7 @@ class Optimum:
     separation: Separation | None = None
     at_edge: Mask | None = None
     residuals: Array | None = None
+    rival: float | None = None
 
     @property
     def rank(self) -> int:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.special import polygamma, psi
+from scipy.special import betaln, gammaln, polygamma, psi, xlog1py, xlogy
 
 from betahat.core.values import Array
 from betahat.solvers.glm.fitting import solve
@@ -18,18 +18,36 @@ from betahat.solvers.glm.sweeps import MEAN
 #: Beyond this many times the mean, theta adds less to the variance than rounding can show.
 _BOUNDLESS = 1e6
 _MOST_TURNS = 200
+_OTHER_STARTS, _FEW_ROWS = (0.3, 3.0, 30.0), 10_000
 
 
 def solve_with_theta(problem: Problem, poisson: Problem) -> tuple[Optimum, float, float]:
     """Return the optimum, theta and its error. If theta is infinite, the optimum is Poisson's."""
-    limit = optimum = solve(poisson)
-    likelihood, theta = _Likelihood(problem), math.nan
+    limit, likelihood = solve(poisson), _Likelihood(problem)
+    found = _alternate(problem, likelihood, limit, math.nan)
+    if found[1] != math.inf:
+        return found
+    # Poisson's fit can bend towards a few large counts, and so hide a higher peak at a small theta.
+    best, highest = (limit, math.inf, math.inf), likelihood.value(limit, math.inf)
+    for theta in _OTHER_STARTS if len(problem.y) < _FEW_ROWS and limit.deviance > 1e-9 else ():
+        start = solve(problem._replace(law=problem.law._replace(theta=theta)))
+        optimum, theta, _ = found = _alternate(problem, likelihood, start, theta)
+        finite = theta < math.inf and not optimum.failure
+        if finite and (value := likelihood.value(optimum, theta)) > highest:
+            best, highest = found, value
+    return best
+
+
+def _alternate(
+    problem: Problem, likelihood: _Likelihood, optimum: Optimum, theta: float
+) -> tuple[Optimum, float, float]:
+    """Climb from the optimum for one theta, or from Poisson's if theta is NaN."""
     for _ in range(_MOST_TURNS):
         if optimum.failure:
             return optimum, theta, math.nan
         previous, (theta, error) = theta, likelihood.maximise(optimum, theta)
         if theta == math.inf:
-            return limit, theta, error
+            return optimum, theta, error
         if abs(theta - previous) <= 1e-9 * max(theta, error):
             return optimum, previous, error
         passes, law = optimum.passes, problem.law._replace(theta=theta)
@@ -48,6 +66,16 @@ class _Likelihood:
         self._y, self._weights = problem.y[self._used], problem.prior()[self._used]
         self._counts, group = np.unique(self._y, return_inverse=True)
         self._totals = np.bincount(group, self._weights)
+
+    def value(self, optimum: Optimum, theta: float) -> float:
+        """Return the log-likelihood: that of a fit through every count, less half the deviance."""
+        y = self._counts
+        if theta == math.inf:
+            perfect = xlogy(y, y) - y - gammaln(y + 1)
+        else:
+            ways = -np.log(y + theta) - betaln(theta, y + 1)
+            perfect = ways - xlog1py(theta, y / theta) + xlogy(y, y / (y + theta))
+        return float(self._totals @ perfect - optimum.deviance / 2)
 
     def maximise(self, optimum: Optimum, theta: float) -> tuple[float, float]:
         """Return the best theta for these coefficients, and its standard error."""
