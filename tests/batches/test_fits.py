@@ -202,6 +202,9 @@ def test_a_result_outlives_its_data_and_a_pickle():
     ("arguments", "options", "message"),
     [
         ((X, np.ones(40)), {}, "For a single curve"),
+        ((None, np.ones((3, 40))), {}, "needs both x and Y"),
+        ((X, [X, X[1:]]), {}, "differ in length"),
+        ((X, np.ones((3, 40))), {"fixed": {"c": [1, 2]}}, r"for c has shape \(2,\).* \(3,\)"),
         ((X, np.ones((40, 3))), {}, "shapes do not match"),
         ((X[:3], np.ones((5, 3))), {}, "Too few points"),
         ((X, np.ones((3, 40), complex)), {}, "real numbers"),

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from batches.curves import quietly
 
@@ -70,6 +71,31 @@ def test_text_with_bounds():
     batch = bh.solve_many("x^2 = a", {"x": -1}, args={"a": A}, bounds={"x": (None, 0)})
     np.testing.assert_allclose(batch.params["x"], -np.sqrt(A), 1e-15)
     assert list(batch.to_frame()) == ["row", "status", "x", "rss"]
+
+
+@pytest.mark.parametrize("f", ["x^2 = a", lambda x, a: x**2 - a])
+def test_constants_by_name_from_a_frame(f):
+    batch = bh.solve_many(f, {"x": 1}, args=pd.DataFrame({"a": A}))
+    np.testing.assert_allclose(batch.params["x"], np.sqrt(A), 1e-15)
+    assert not batch.notes
+
+
+def test_integers_may_index_and_a_masked_constant_is_missing():
+    batch = bh.solve_many(lambda x, i: x - A[i], 1.0, args=(np.array([4, 0, 2]),))
+    np.testing.assert_allclose(batch.params["p0"], A[[4, 0, 2]], 1e-15)
+    batch = quietly(bh.solve_many, lambda x, a: x - a, 1.0, args=(np.ma.masked_equal(A[:2], 1),))
+    assert batch.status.tolist() == ["bad_start", "ok"]
+
+
+@pytest.mark.parametrize("convert", [lambda a: a, float])
+def test_a_line_of_roots_is_undetermined_and_a_double_root_is_not(convert):
+    def system(x, y, a, b):
+        return [x + y - 1, convert(a) * (x - 3) + b * (x - 3) ** 2 + 2 * (x + y - 1)]
+
+    batch = quietly(bh.solve_many, system, {"x": 1, "y": 1}, args=([1, 0, 0], [0, 0, 1]))
+    assert batch.status.tolist() == ["ok", "undetermined", "ok"]
+    np.testing.assert_allclose(batch.params["x"] + batch.params["y"], 1)
+    assert batch[1].notes[0].code == "not_identifiable"
 
 
 @pytest.mark.parametrize("cosh", [np.cosh, math.cosh])

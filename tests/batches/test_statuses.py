@@ -65,6 +65,34 @@ def test_a_stray_row_is_rescued_among_many_that_are_just_noise():
     assert batch.counts["undetermined"] > 380
 
 
+def test_a_robust_loss_does_not_hide_a_narrow_peak_from_the_search():
+    x, centres = np.linspace(-5, 5, 100), np.linspace(1, 4, 30)
+    y = peak(x, 1, centres[:, None], 0.15, 1) + np.random.default_rng(0).normal(0, 0.1, (30, 100))
+    batch = bh.fit_many(peak, x, y, [1, -3, 0.15, 1], loss="huber")
+    np.testing.assert_allclose(batch.params["m"], centres, atol=0.06)
+
+
+@pytest.mark.parametrize("model", [peak, in_python])
+def test_a_robust_loss_needs_a_point_to_spare(model):
+    y = peaks(2, noise=0.01)[0]
+    y[1, ~np.isin(range(len(X)), [5, 17, 21, 25])] = np.nan
+    batch = quietly(bh.fit_many, model, X, y, START, loss="huber")
+    assert batch.status.tolist() == ["ok", "too_few_points"]
+    assert "Too few" in batch[1].notes[0].message
+
+
+def test_a_curve_that_has_only_begun_to_rise_keeps_its_estimates():
+    """A search finds points as low, by rounding, where no fit converges."""
+
+    def melting(x, low, high, middle, width):
+        return low + (high - low) / (1 + np.exp((middle - x) / width))
+
+    x, noise = np.arange(300.0, 360), np.random.default_rng(0).normal(0, 0.1, (30, 60))
+    batch = quietly(bh.fit_many, melting, x, melting(x, 0.5, 4, 364, 3) + noise, [0, 3, 330, 2])
+    assert batch.converged.all()
+    np.testing.assert_allclose(batch.params["low"], 0.5, atol=0.06)
+
+
 def test_groups_in_other_units_need_no_start():
     scales, offsets = np.array([[1e-9], [1.0], [1e4]]), np.array([[0], [1.7e9], [0]])
     y, truth = peaks(3)

@@ -99,6 +99,9 @@ def test_constants():
     assert bh.solve(lambda x, a, b: x**a - b, 1, args=(3, 8)).params["p0"] == pytest.approx(2)
     assert bh.solve(lambda a, x: x**2 - a, {"x": 1}, args=(9,)).params["x"] == pytest.approx(3)
     assert dict(bh.solve("x^2 = a", args={"a": 16}).params) == {"x": 4}
+    assert bh.solve(lambda x, a=1, b=0: x - a * b, 0, args={"b": 5}).params["p0"] == 5
+    assert bh.solve(lambda x, given: x - given["b"], 0, args={"b": 5}).params["p0"] == 5
+    assert bh.solve(lambda x: x - 5, 0, args=None).params["p0"] == 5
 
 
 def test_a_step_out_of_the_domain_of_math_is_rejected_but_other_errors_arrive():
@@ -138,6 +141,10 @@ def test_dense_systems_with_a_known_root(n, method, jacobian):
         ((system, [1, 1]), {"step_tol": -1}, "positive"),
         ((system, [1, 1]), {"jacobian": lambda p: p}, "shape"),
         ((lambda x: x, np.zeros(10**6)), {}, "limit"),
+        ((np.cos,), {"bracket": []}, "two finite numbers"),
+        (("x = a",), {"args": {"a": "b"}}, "a must be a real number"),
+        (("x = 1",), {"jacobian": np.eye(2)}, "or a function"),
+        (("x = 1",), {"callback": 3}, "callback must be"),
         ((3, [1]), {}, "Give a function"),
     ],
 )

@@ -101,6 +101,41 @@ def test_units_change_neither_the_verdict_nor_the_root(factor, method, jacobian)
         solved(2.5, factor, factor**0.5)
 
 
+#: Equations with a line of roots, a start, and the unknowns that move along it.
+LINES = [
+    (["x + y = 1", "2*x + 2*y = 2"], [3, 4], "xy"),
+    (["x + y = 1", "2*x + 2*y = 2"], [0.25, 0.75], "xy"),
+    (["x^2 + y^2 = 1", "(x^2 + y^2)^2 = 1"], [3, 4], "xy"),
+    (["0.9*x + 0.2*y = x", "0.1*x + 0.8*y = y"], [0.3, 0.7], "xy"),
+    (["(x - y)*(1 + x^2)", "(x - y)*exp(y)"], [2, 2.5], "xy"),
+    (["2*x*y = z", "z = 2*x*y", "z^2 = 2"], [1, 1, 1], "xy"),
+]
+
+
+@both_backends
+@pytest.mark.parametrize(("equations", "start", "names"), LINES)
+def test_a_root_that_is_one_of_a_line_says_so(equations, start, names, jacobian):
+    with pytest.warns(bh.FitWarning, match="other roots close by"):
+        solution = bh.solve(equations, start, jacobian=jacobian)
+    assert (solution.converged, solution.notes[0].names) == (True, tuple(names))
+    assert abs(solution.value).max() < 1e-13
+
+
+def test_a_periodic_function_has_no_roots_where_rounding_blurs_it():
+    """From one of these starts a step flings x to 1e14, where a period is 200 roundings."""
+    random = np.random.default_rng(0)
+    starts = random.normal(size=(2000, 2))[:, 0] * 10 ** random.uniform(-2, 3, 2000)
+    with pytest.warns(bh.FitWarning):
+        batch = bh.solve_many("tan(x)^2 + 1e-3", {"x": starts})
+    assert batch.counts == {"no_root_found": 2000}
+    assert bh.solve("log(x) = 50", 1).params["x"] == pytest.approx(math.exp(50))
+
+
+def test_a_level_equation_is_the_one_that_is_named():
+    with pytest.raises(bh.ConvergenceError, match="'y = y' is out by 0"):
+        bh.solve(["x = 1", "y = y"])
+
+
 def test_a_failure_gives_the_best_point_and_the_unmet_equation():
     with pytest.raises(bh.ConvergenceError, match=r"'exp\(x\) - x = 0.6' is out by 0.4") as caught:
         bh.solve(["y = 2", "exp(x) - x = 0.6"], {"x": 2, "y": 1})

@@ -26,18 +26,18 @@ def run(arguments: argparse.Namespace, shared: dict[str, Any]) -> None:
         arguments.formula, arguments.data, by=arguments.by, threads=arguments.threads, **shared
     )
     more = _more_columns(batch, arguments)
-    table = batch.to_frame()
-    for name, values in more.items():
-        table.insert(table.shape[1] - 3, name + "_" * (name in table), values)
+    table = _with_more(batch.to_dict(), more)
     if arguments.out:
-        write_csv({name: table[name].to_numpy() for name in table}, arguments.out)
+        write_csv(table, arguments.out)
     if arguments.json:
         fields = {"keys": batch.keys()} | {name: getattr(batch, name) for name in _FIELDS.split()}
         options.print_json(SimpleNamespace(**fields, more=more), *fields, *["more"] * bool(more))
     else:
         print(batch.summary())
         if not arguments.out:
-            print("", table.to_string(index=False), sep="\n")
+            from pandas import DataFrame
+
+            print("", DataFrame(table).to_string(index=False), sep="\n")
     outputs.save_plot(arguments.plot, lambda: batch.plot(logx=arguments.logx))
     if not batch.converged.any():
         raise ConvergenceError(f"No group could be fitted. {batch[next(iter(batch))].notes[0]}")
@@ -53,6 +53,13 @@ def _check(arguments: argparse.Namespace) -> None:
     refused += ["confint bootstrap"] * (arguments.confint == "bootstrap")
     if refused:
         raise InputError(f"--{refused[0]} is for a single fit, and cannot go with --by.")
+
+
+def _with_more(table: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+    """Put more columns after the parameters' own, and before the last three, on the fit."""
+    columns = list(table.items())
+    columns[-3:-3] = [(name + "_" * (name in table), values) for name, values in more.items()]
+    return dict(columns)
 
 
 def _more_columns(batch: Batch, arguments: argparse.Namespace) -> dict[str, Any]:

@@ -14,12 +14,13 @@ from betahat.core.notes import Note, listing
 from betahat.estimators.batches.rounds import fitted_batch
 from betahat.estimators.squares.curves import same_but_for_layout
 from betahat.estimators.squares.reweighted import loss_named
-from betahat.inference.batches.fitting import POISSON, Method
+from betahat.inference.batches.fitting import POISSON, Fitter
 from betahat.inference.batches.runner import Runner
-from betahat.inference.squares.minimum import settings
+from betahat.inference.squares.minimum import DEFAULTS, settings
 from betahat.models.batches.curves import RowModel, function_model
+from betahat.models.batches.options import ParameterOptions
 from betahat.models.batches.rows import Rows, row_of
-from betahat.models.batches.stacks import add_scatter, as_array, readings
+from betahat.models.batches.stacks import Scatter, add_scatter, as_array, readings
 from betahat.models.calls import real_values
 from betahat.models.observations import observe
 from betahat.models.snapshot import arrays_in
@@ -70,85 +71,76 @@ def fit_many(
     Raises:
         InputError: the model, an option or the layout of the data cannot be used.
     """
-    runner, how = (
-        Runner(threads, executor, progress),
-        settings("lm", max_steps, None, 0.01, 10.0, search),
-    )
+    runner = Runner(threads, executor, progress)
+    max_steps = settings("lm", max_steps, None, DEFAULTS.lambda0, DEFAULTS.nu, search).max_steps
     number = POISSON if str(loss).lower() == "poisson" else loss_named(loss)
-    if number == POISSON and not (sigma is None and weights is None):
+    scatter, options = Scatter.of(sigma, weights), ParameterOptions(start, bounds, fixed)
+    if number == POISSON and scatter.kind:
         raise InputError(
             'With loss="poisson" the counts set their own errors: give no sigma or weights.'
         )
     notes: tuple[Note, ...] = ()
-    options = start, bounds, fixed, sigma, weights
     if callable(model) and by is None and data is None:
-        if y is None:
+        if x is None or y is None:
             raise InputError("A function needs both x and Y: fit_many(f, x, Y, start=...).")
-        form, rows = _from_arrays(model, x, as_array(y, "Y"), axes, *options)
+        form, rows = _first_reading(model, x, as_array(y, "Y"), axes, options)
+        form = _with_scatter_and_gaps(form, rows, scatter)
     else:
         from betahat.estimators.batches.tables import from_table
 
-        form, rows, notes = from_table(model, x, y, data, by, *options)
+        form, rows, notes = from_table(model, x, y, data, by, scatter, options)
     if number and form.covariance is not None:
         raise InputError("A robust loss needs independent errors, so sigma cannot be a matrix.")
-    return fitted_batch(Method(form, number, search, how.max_steps), rows, runner, notes)
+    return fitted_batch(Fitter(form, number, search, max_steps), rows, runner, notes)
 
 
-def _from_arrays(
-    function: Callable[..., Any],
-    x: Any,
-    y: Any,
-    axes: int | None,
-    start: Any,
-    bounds: Any,
-    fixed: Any,
-    sigma: Any,
-    weights: Any,
+def _first_reading(
+    function: Callable[..., Any], x: Any, y: Any, axes: int | None, options: ParameterOptions
 ) -> tuple[RowModel, Rows]:
     """Take the first reading of the shapes under which the function returns one row's values."""
     faults: list[Exception] = []
     for rows, shared in readings(x, y, axes):
-        points = y.shape[len(rows.shape) :]
         try:
-            model = function_model(function, shared, rows, start, bounds, fixed)
-            shape = returned_shape(model, rows)
+            model = function_model(function, shared, rows, options)
+            shape = _returned_shape(model, rows)
+            if shape and not same_but_for_layout(shape, y.shape[len(rows.shape) :]):
+                raise InputError(
+                    f"The shapes do not match: Y has {y.shape}, but the model returns {shape} for "
+                    "one row. The points of a row must lie along the last axes of Y."
+                )
+            return model, rows
         except Exception as error:
             faults.append(error)
-            continue
-        if shape and not same_but_for_layout(shape, points):
-            faults.append(
-                InputError(
-                    f"The shapes do not match: Y has {y.shape}, but the model returns "
-                    f"{shape} for one row."
-                )
-            )
-            continue
-        _check_enough(model, math.prod(points))
-        scatter, covariance = add_scatter(rows, sigma, weights)
-        gaps = ~observe(np.zeros(points), predictors=arrays_in(shared)).used
-        return replace(
-            model, scatter=scatter, covariance=covariance, gaps=gaps if gaps.any() else None
-        ), rows
     raise faults[0]
 
 
-def returned_shape(model: RowModel, rows: Rows) -> tuple[int, ...]:
-    """Return the shape of a row's values, or raise what the function raises for the first rows."""
+def _returned_shape(model: RowModel, rows: Rows) -> tuple[int, ...]:
+    """Return the shape of a row's values, or raise what the function raises for several rows."""
     trials = min(rows.count, _TRIALS)
     for i in range(trials):
         call = model.call(row_of(rows.read(np.array([i * rows.count // trials])), 0))
         try:
             with np.errstate(all="ignore"):
                 return real_values(call.plain(call.parameters.start)).shape
-        except Exception:
-            if i == trials - 1:
-                raise
-    raise AssertionError
-
-
-def _check_enough(model: RowModel, points: int) -> None:
-    if points < (size := len(model.parameters.start)):
+        except Exception as error:
+            fault = error
+    layout = model.parameters.layout
+    if isinstance(fault, ValueError) and "broadcast" in str(fault) and any(layout.shapes):
+        shape, name = max(zip(layout.shapes, layout.names, strict=True))
         raise InputError(
-            f"Too few points: {points} in each row cannot determine the {size} parameters "
+            f"The value given for {name} has shape {shape}, which the function cannot use. One for "
+            f"each row would have shape {rows.shape}."
+        ) from fault
+    raise fault
+
+
+def _with_scatter_and_gaps(model: RowModel, rows: Rows, scatter: Scatter) -> RowModel:
+    points = rows.arrays["y"].shape[len(rows.shape) :]
+    if (count := math.prod(points)) < (size := len(model.parameters.start)):
+        raise InputError(
+            f"Too few points: {count} in each row cannot determine the {size} parameters "
             f"{listing(model.parameters.free.names)}. They must lie along the last axis of Y."
         )
+    kind, covariance = add_scatter(rows, scatter)
+    gaps = ~observe(np.zeros(points), predictors=arrays_in(model.x)).used
+    return replace(model, scatter=kind, covariance=covariance, gaps=gaps if gaps.any() else None)

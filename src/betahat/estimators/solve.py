@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from betahat.compiler.rounding import BoundedRoutine
-from betahat.core.errors import ConvergenceError, InputError
-from betahat.core.notes import Note, listing, warn
+from betahat.core.errors import InputError
+from betahat.core.notes import warn
 from betahat.core.records import Iterate
-from betahat.core.values import Values
-from betahat.inference.roots import Options, RootRun, options
-from betahat.models.calls import Call, call_on_unknowns, real_values
-from betahat.models.compiled import DISAGREES, compile_call, python_note
-from betahat.models.roots.systems import CompiledSystem, PythonSystem, System
+from betahat.core.values import Array
+from betahat.estimators.roots import RootProblem
+from betahat.inference.roots.run import options
+from betahat.models.calls import Call, real_values
+from betahat.models.roots.calls import are_named, call_on_system
+from betahat.models.starts import real_numbers
 from betahat.results.solution import Solution
-from betahat.solvers.roots.state import Outcome, Roots, Rule
-
-#: The Jacobian is dense, and the solver holds three such matrices.
-MAX_UNKNOWNS = 5000
-_ROOT = int(Outcome.ROOT)
 
 
 def solve(
@@ -45,7 +39,7 @@ def solve(
     Args:
         f: a function that returns one value for each unknown, or equations as text.
         start: a dict, for f(**start); a sequence, for f(vector); or one number.
-        args: constants that follow the unknowns. For text they are a dict.
+        args: constants that follow the unknowns, or a dict of them by name.
         bracket: for one unknown, two values between which f changes sign.
         bounds: {name: (low, high)}, with None for an open side.
         fixed: {name: value} for names that are not to be solved for.
@@ -59,90 +53,42 @@ def solve(
         ConvergenceError: no root was found. Its `result` is the best point.
     """
     settings = options(method, max_steps, step_tol, residual_tol)
-    labels: Sequence[str]
-    if callable(f):
-        start = np.ravel(bracket)[0] if start is None and bracket is not None else start
-        call, labels = call_on_unknowns(f, start, bounds, fixed, args), ()
-    else:
-        from betahat.models.roots.equations import call_on_equations
-
-        call, labels = call_on_equations(f, start, bounds, fixed, args)
-    if len(call.parameters.start) > MAX_UNKNOWNS:
-        raise InputError(f"There are more than {MAX_UNKNOWNS:,} unknowns, which is the limit.")
-    problem = RootProblem(call, labels, settings, callback, bracket)
+    if not (callback is None or callable(callback)):
+        raise InputError("callback must be a function, which is given each iterate.")
+    if not callable(f) and are_named(f, args):
+        args = {name: real_numbers(value, name)[()] for name, value in args.items()}
+    ends = None if bracket is None else _read_bracket(bracket)
+    if start is None and ends is not None and callable(f):
+        start = ends[0]
+    call, labels = call_on_system(f, start, bounds, fixed, args)
+    signed = None if ends is None else _confine(call, ends)
+    problem = RootProblem(call, labels, settings, callback, signed)
     if jacobian is None:
-        return problem.solve()
-    if callable(jacobian):
-        exact = call_on_unknowns(jacobian, start, bounds, fixed, args).plain
-        return problem.conclude(problem.run(PythonSystem(call, exact)), ())
-    if jacobian != "finite":
+        solution = problem.solve()
+    elif callable(jacobian):
+        exact, _ = call_on_system(jacobian, start, bounds, fixed, args)
+        solution = problem.solve_in_python(exact.plain)
+    elif isinstance(jacobian, str) and jacobian == "finite":
+        solution = problem.solve_in_python(None)
+    else:
         raise InputError(f'jacobian is {jacobian!r}, but it must be "finite" or a function.')
-    return problem.conclude(problem.run(PythonSystem(call, None)), ())
+    if solution.notes:
+        warn(solution.notes)
+    return solution
 
 
-class RootProblem:
-    def __init__(
-        self, call: Call, labels: Sequence[str], settings: Options, callback: Any, bracket: Any
-    ) -> None:
-        self._call, self._labels, self._settings = call, labels, settings
-        self._callback, self._ends = callback, None if bracket is None else _enter(call, bracket)
-
-    def solve(self) -> Solution:
-        """Find the root, in machine code if that can be done."""
-        obstacle = compiled = compile_call(self._call, BoundedRoutine)
-        if not isinstance(compiled, str):
-            run = self.run(CompiledSystem(compiled))
-            if compiled.checked or compiled.confirm(run.state.x):
-                return self.conclude(run, ())
-            obstacle = DISAGREES
-        return self.conclude(
-            self.run(PythonSystem(self._call, None)), (python_note(str(obstacle)),)
-        )
-
-    def run(self, system: System) -> RootRun:
-        unknowns, count = system.parameters, math.prod(system.shape)
-        if count != len(unknowns.start):
-            raise InputError(
-                f"The function must return one value for each unknown, but it returns {count:,} "
-                f"for {listing(unknowns.free.labels)}. To make more values than unknowns as small "
-                "as they can be, use least_squares."
-            )
-        s = self._settings.applied(Roots.of_size(count))
-        if self._ends:
-            s.rule, (s.low, s.high) = Rule.BRACKET, self._ends
-        return RootRun(system, s, self._callback)
-
-    def conclude(self, run: RootRun, notes: tuple[Note, ...]) -> Solution:
-        s, system = run.state, run.system
-        x, values, found = s.x, s.value, s.stop == _ROOT
-        if not found:
-            labels = self._labels or [f"equation {i}" for i in range(1, len(x) + 1)]
-            if s.stop == Outcome.BAD_START:
-                raise run.bad_start(labels)
-            if s.stop != Outcome.CALLBACK:
-                with np.errstate(all="ignore"):
-                    x, values = s.best, system.values(s.best)
-            notes = (run.failure(labels, x, values), *notes)
-        params = Values(system.parameters.layout, system.parameters.expand(x))
-        value = values if len(system.shape) == 1 else values.reshape(system.shape)[()]
-        facts = run.method, system.backend, s.evaluations, run.history, notes, found
-        solution = Solution("Equations", params, value, *facts)
-        if not found:
-            if s.stop != Outcome.CALLBACK:
-                raise ConvergenceError(notes[0].message, solution)
-            warn(notes)
-        return solution
+def _read_bracket(bracket: Any) -> Array:
+    ends = real_numbers(bracket, "Each end of the bracket").ravel()
+    if len(ends) != 2 or not np.isfinite(ends).all():
+        raise InputError(f"bracket is {bracket!r}, but it must be two finite numbers.")
+    return np.sort(ends)
 
 
-def _enter(call: Call, bracket: Any) -> tuple[float, float]:
+def _confine(call: Call, ends: Array) -> tuple[float, float]:
     """Confine the unknown to a bracket. Returns the ends at which f is negative and positive."""
     unknown = call.parameters
-    try:
-        ends = np.sort(np.array(bracket, float).reshape(2))
-    except (TypeError, ValueError):
-        raise InputError(f"bracket is {bracket!r}, but it must be two numbers.") from None
-    if len(unknown.start) != 1 or not np.isfinite(ends).all():
-        raise InputError("A bracket needs two finite ends, and one equation in one unknown.")
+    if len(unknown.start) != 1:
+        raise InputError("A bracket needs one equation in one unknown.")
     unknown.bounds = ends = np.clip(ends, *unknown.bounds) if unknown.bounds.size else ends
     with np.errstate(all="ignore"):
         values = np.array([real_values(call.plain(end)).flat[0] for end in ends[:, None]])

@@ -27,16 +27,7 @@ def batch_report(outcome: Outcome) -> Report:
         if name != "ok":
             text += _examples(outcome, STATUSES.tolist().index(name) == status)
         head.append((f"  {name}", text))
-    good = status == Status.OK
-    table = [
-        ["Parameter", "5%", "Median", "95%", *["Median error"] * bool(outcome.interval_method)]
-    ]
-    figures = zip(
-        outcome.layout.labels[:_MAX_ROWS], outcome.params().T, outcome.errors().T, strict=False
-    )
-    for label, values, errors in figures:
-        cells = [*_quantiles(values[good], 5, 50, 95), *_quantiles(errors[good], 50)]
-        table.append([label, *(f"{cell:.4g}" for cell in cells)][: len(table[0])])
+    table = _spread(outcome, status == Status.OK)
     foot = [("Figures", 'over the rows that are "ok"')]
     if outcome.interval_method:
         foot += [
@@ -45,12 +36,21 @@ def batch_report(outcome: Outcome) -> Report:
     return Report(outcome.title, head, table, foot, outcome.notes)
 
 
+def _spread(outcome: Outcome, good: Any) -> list[list[str]]:
+    """Return a table of each parameter's quantiles over some rows."""
+    width = 5 if outcome.interval_method else 4
+    table = [["Parameter", "5%", "Median", "95%", "Median error"]]
+    params, errors = outcome.params()[good], outcome.errors()[good]
+    for j, label in enumerate(outcome.layout.labels[:_MAX_ROWS]):
+        cells = [*_quantiles(params[:, j], 5, 50, 95), *_quantiles(errors[:, j], 50)]
+        table.append([label, *(f"{cell:.4g}" for cell in cells)])
+    return [line[:width] for line in table]
+
+
 def _quantiles(values: Any, *percents: int) -> Any:
-    return (
-        np.percentile(values, percents, method="nearest")
-        if values.size
-        else [math.nan] * len(percents)
-    )
+    if not values.size:
+        return [math.nan] * len(percents)
+    return np.percentile(values, percents, method="nearest")
 
 
 def _examples(outcome: Outcome, mask: Any) -> str:
@@ -61,12 +61,8 @@ def _examples(outcome: Outcome, mask: Any) -> str:
 
 def _doubts(outcome: Outcome) -> list[tuple[str, Any]]:
     """Return the reasons why rows are undetermined, each with the mask of its rows."""
-    records = outcome.records
-    doubts = [("flat", records["flat"] > 0)]
-    for bit, name in enumerate(outcome.locations):
-        doubts.append(
-            (f"{name} outside the data", records["outside"].astype(np.int64) >> bit & 1 > 0)
-        )
+    doubts = [("flat", outcome.records["flat"] > 0)]
+    doubts += [(f"{name} outside the data", mask) for name, mask in outcome.outside().items()]
     return [(label, mask) for label, mask in doubts if mask.any()]
 
 
@@ -75,7 +71,9 @@ def columns(outcome: Outcome) -> dict[str, Any]:
     records, labels = outcome.records, outcome.layout.labels
     found = [*outcome.rows.labels().items(), ("status", STATUSES[records["status"].astype(int)])]
     for label, values, errors in zip(labels, outcome.params().T, outcome.errors().T, strict=True):
-        found += [(label, values), (f"{label}_stderr", errors)][: 1 + bool(outcome.interval_method)]
+        found.append((label, values))
+        if outcome.interval_method:
+            found.append((f"{label}_stderr", errors))
     found.append(("rss", outcome.unless_failed(records["rss"])))
     if outcome.interval_method:
         remarks = np.full(len(records), "", object)

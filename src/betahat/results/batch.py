@@ -83,10 +83,7 @@ class Batch(Reported):
     @property
     def outside(self) -> dict[str, NDArray[np.bool_]]:
         """For each parameter that is a place along x, the rows in which it is beyond the data."""
-        return {
-            name: (self._field("outside").astype(np.int64) >> bit & 1 > 0).reshape(self.shape)
-            for bit, name in enumerate(self._outcome.locations)
-        }
+        return {name: mask.reshape(self.shape) for name, mask in self._outcome.outside().items()}
 
     @property
     def evaluations(self) -> int:
@@ -156,26 +153,29 @@ class Batch(Reported):
 
         return DerivedRows(self._outcome, quantity, level, method)
 
+    def to_dict(self) -> dict[str, NDArray[Any]]:
+        """Return a table as flat columns: each row's labels, status, estimates and errors."""
+        from betahat.reports.batch import columns
+
+        return columns(self._outcome)
+
     def to_frame(self) -> DataFrame:
-        """Return a pandas frame with each row's labels, status, estimates and errors."""
+        """Return that table as a pandas frame."""
         from pandas import DataFrame
 
-        from betahat.reports.batch import columns
-
-        return DataFrame(columns(self._outcome))
+        return DataFrame(self.to_dict())
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write the table of `to_frame`, with any text in a form that a spreadsheet cannot run."""
-        from betahat.reports.batch import columns
+        """Write that table, with any text in a form that a spreadsheet cannot run."""
         from betahat.reports.spreadsheet import write_csv
 
-        write_csv(columns(self._outcome), path)
+        write_csv(self.to_dict(), path)
 
     def plot(self, count: int = 9, logx: bool = False) -> Figure:
         """Draw the worst fits: the failures, and those that leave the largest residuals."""
         from betahat.reports.batch_plots import plot_worst
 
-        return plot_worst(self._outcome, count, logx, lambda key: self[key])
+        return plot_worst(self._outcome, count, logx, self.__getitem__)
 
     def _report(self) -> Report:
         from betahat.reports.batch import batch_report

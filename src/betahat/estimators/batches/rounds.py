@@ -9,97 +9,88 @@ from functools import partial
 
 import numpy as np
 
+from betahat.compiler.gauss_newton import SteppingRoutine
 from betahat.compiler.tape import UntraceableError
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, warn
 from betahat.core.values import Array
-from betahat.estimators.batches.row_fits import fit_one_by_one, full_estimate
-from betahat.inference.batches.fitting import POISSON, Method
-from betahat.inference.batches.machine import Machine
+from betahat.estimators.batches.row_fits import fit_one_by_one
+from betahat.estimators.batches.row_results import full_estimate
+from betahat.inference.batches.fitting import POISSON, Fitter
 from betahat.inference.batches.outcome import Outcome, status_note
 from betahat.inference.batches.profiles import profile_limits
 from betahat.inference.batches.ranges import flag_outside
 from betahat.inference.batches.runner import Runner
 from betahat.inference.batches.search import first_starts, search_where_needed
+from betahat.models.batches.code import obstacle_in, slow_note
 from betahat.models.batches.rows import Chunk, Rows, checksums, row_of
-from betahat.models.compiled import compile_call, python_note
+from betahat.models.compiled import DISAGREES
 from betahat.results.batch import Batch
 from betahat.results.fit import Fit
 from betahat.solvers.batch.records import Records, new_records
 from betahat.solvers.squares.losses import Loss
 
 
-def fitted_batch(method: Method, rows: Rows, runner: Runner, notes: tuple[Note, ...]) -> Batch:
+def fitted_batch(fitter: Fitter, rows: Rows, runner: Runner, notes: tuple[Note, ...]) -> Batch:
     """Fit the rows that have a start, search where that is not enough, and judge them all."""
-    model, first = method.model, rows.read(np.arange(1))
-    obstacle = _obstacle(method, first)
+    model, first = fitter.model, rows.read(np.arange(1))
+    obstacle = "a covariance matrix as sigma"
+    if model.covariance is None:
+        obstacle = obstacle_in(model.call, first, SteppingRoutine)
     records = new_records(rows.count, len(model.parameters.start))
-    job = partial(_first_round, method, bool(obstacle), rows.borrowed)
+    job = partial(_first_round, fitter, bool(obstacle), rows.borrowed)
     runner.run(job, rows, None, records, compiled=not obstacle)
     if not obstacle:
-        index = search_where_needed(method, rows, records, runner)
-        runner.run(partial(_alone, method), rows, index, records, compiled=False, records=records)
+        index = search_where_needed(fitter, rows, records, runner)
+        job = partial(_last_round, fitter)
+        runner.run(job, rows, index, records, compiled=False, records=records)
     alone = bool(records["alone"].any())
     if alone:
-        traced = compile_call(model.call(row_of(first, 0)))
-        notes += (python_note(traced) if isinstance(traced, str) else _slow_note(obstacle),)
-    loss = "Poisson likelihood" if method.loss == POISSON else Loss(method.loss).name.lower()
+        notes += (slow_note(model.call, first, SteppingRoutine, obstacle or DISAGREES),)
+    loss = "Poisson likelihood" if fitter.loss == POISSON else Loss(fitter.loss).name.lower()
     outcome = Outcome(
         "Nonlinear least squares, row by row",
         model.text,
         model.parameters,
         rows,
         records,
-        "python" if notes and notes[-1].code == "python_model" else "compiled",
-        _Source(method, alone, runner.threads, runner.progress),
-        "wald" if method.loss > 0 else "profile",
-        method.known_noise,
-        (("Loss", loss),) * bool(method.loss),
-        flag_outside(model, rows, records),
+        _Source(fitter, alone, runner.threads, runner.progress),
+        notes,
+        interval_method="wald" if fitter.robust else "profile",
+        known_noise=fitter.known_noise,
+        details=(("Loss", loss),) if fitter.loss else (),
+        locations=flag_outside(model, rows, records),
     )
-    outcome.notes = notes + status_note(outcome, "fits")
+    outcome.notes += status_note(outcome, "fits")
     warn(outcome.notes)
     return Batch(outcome)
 
 
-def _obstacle(method: Method, chunk: Chunk) -> str:
-    """Return what keeps the rows from sharing machine code, if anything does."""
-    if method.model.covariance is not None:
-        return "a covariance matrix as sigma"
-    try:
-        Machine(method.model, chunk)
-    except UntraceableError as error:
-        return str(error)
-    return ""
-
-
-def _slow_note(obstacle: str) -> Note:
-    cause = f"the model uses {obstacle}" if obstacle else "their model could not be traced as one"
-    return Note("one_by_one", (), f"Rows were fitted one at a time, which is slower, as {cause}.")
-
-
-def _first_round(method: Method, alone: bool, borrowed: bool, chunk: Chunk) -> Records:
+def _first_round(fitter: Fitter, alone: bool, borrowed: bool, chunk: Chunk) -> Records:
     records = None
     if not alone:
         with suppress(UntraceableError):
-            records = method.fit(chunk, first_starts(method, chunk))
+            records = fitter.fit(chunk, first_starts(fitter, chunk))
     if records is None:
-        records = fit_one_by_one(method, chunk)
+        records = fit_one_by_one(fitter, chunk)
         records["alone"] = 1
     if borrowed:
         records["checksum"] = checksums(chunk)
     return records
 
 
-def _alone(method: Method, chunk: Chunk) -> Records:
-    records = fit_one_by_one(method, chunk)
+def _last_round(fitter: Fitter, chunk: Chunk) -> Records:
+    """Fit the rows that only a single fit can search."""
+    records = fit_one_by_one(fitter, chunk)
     records["checksum"] = chunk["records"]["checksum"]
     return records
 
 
 @dataclass(frozen=True)
 class _Source:
-    method: Method
+    """Goes back to the rows, which were fitted one at a time if `alone`."""
+
+    fitter: Fitter
     alone: bool
     threads: int | None
     progress: bool
@@ -108,7 +99,7 @@ class _Source:
         chunk = outcome.rows.read(np.array([position]))
         _check_unchanged(outcome.rows, chunk, outcome.records[[position]])
         row = {key: np.copy(values) for key, values in row_of(chunk, 0).items()}
-        return Fit(full_estimate(self.method, outcome, position, row))
+        return Fit(full_estimate(self.fitter, outcome, position, row))
 
     def profile(self, outcome: Outcome, j: int, level: float) -> Array:
         rows, records = outcome.rows, outcome.records
@@ -121,12 +112,11 @@ class _Source:
 
         def job(chunk: Chunk) -> Array:
             _check_unchanged(rows, chunk, chunk["records"])
-            return profile_limits(self.method, j, chunk)
+            return profile_limits(self.fitter, j, chunk)
 
         more = {"records": records, "reach": outcome.reach(level)}
-        Runner(self.threads, None, self.progress).run(
-            job, rows, index, found, compiled=True, **more
-        )
+        runner = Runner(self.threads, progress=self.progress)
+        runner.run(job, rows, index, found, compiled=True, **more)
         return found
 
 

@@ -15,57 +15,40 @@ from betahat.core.values import Array
 from betahat.data.table import Table, as_table
 from betahat.estimators.squares.formula import bind_system, looked_up, named_options, read_system
 from betahat.models.batches.curves import RowModel, function_model, parts_of, with_parts
-from betahat.models.batches.options import RowOptions, entries
+from betahat.models.batches.options import ParameterOptions, RowOptions, entries, starts_in_order
 from betahat.models.batches.rows import Groups
+from betahat.models.batches.stacks import Scatter
 from betahat.models.observations import Labels
-from betahat.models.parameters import starts_for
 from betahat.models.squares.formula import FormulaCurve
 
 
 def from_table(
-    model: Any,
-    x: Any,
-    y: Any,
-    data: Any,
-    by: Any,
-    start: Any,
-    bounds: Any,
-    fixed: Any,
-    sigma: Any,
-    weights: Any,
+    model: Any, x: Any, y: Any, data: Any, by: Any, scatter: Scatter, options: ParameterOptions
 ) -> tuple[RowModel, Groups, tuple[Note, ...]]:
     """Return the model and the groups, and a note if some rows belong to none."""
     keys = (by,) if isinstance(by, str) else tuple(by) if isinstance(by, list | tuple) else ()
     if not (keys and all(isinstance(key, str) for key in keys)):
         raise InputError('Name the columns that tell the groups apart: by="well", or a list.')
-    if not (sigma is None or weights is None):
-        raise InputError(
-            "Give sigma (known standard deviations) or weights (relative ones), but not both."
-        )
-    scatter, role = (weights, "weights") if sigma is None else (sigma, "sigma")
+    others = named_options(scatter.values) + keys
     if callable(model):
         if data is None or not (named_options(x) and isinstance(y, str)):
             raise InputError('With by, a function takes columns: fit_many(f, "x", "y", data=...).')
-        table = as_table(data, named_options(x, y, scatter) + keys)
+        table = as_table(data, named_options(x, y) + others)
     elif not isinstance(model, str) or y is not None or (x is None) == (data is None):
         raise InputError(
             "Give a function, or one formula and a table: fit_many(formula, data, by=...)."
         )
     else:
-        table = as_table(
-            x if data is None else data, read_system(model).names + named_options(scatter) + keys
-        )
+        table = as_table(x if data is None else data, read_system(model).names + others)
     keys = tuple(map(table.spelling, keys))
     groups = Groups({key: table.groups(key) for key in keys})
     if callable(model):
-        form = _of_function(model, x, y, table, groups, start, bounds, fixed)
+        form = _of_function(model, x, y, table, groups, options)
     else:
-        form = _of_formula(
-            model, named_options(scatter) + keys, table, groups, start, bounds, fixed
-        )
-    if scatter is not None:
-        groups.add_column("scatter", looked_up(table, scatter), role)
-        form = replace(form, scatter=role)
+        form = _of_formula(model, named_options(scatter.values) + keys, table, groups, options)
+    if scatter.kind:
+        groups.add_column("scatter", looked_up(table, scatter.values), scatter.kind)
+        form = replace(form, scatter=scatter.kind)
     if not (lost := groups.unlabelled).any():
         return form, groups, ()
     where = Labels(row=table.locate).rows(lost)
@@ -74,35 +57,29 @@ def from_table(
 
 
 def _of_function(
-    function: Any, x: Any, y: str, table: Table, groups: Groups, *options: Any
+    function: Any, x: Any, y: str, table: Table, groups: Groups, options: ParameterOptions
 ) -> RowModel:
     columns = looked_up(table, x)
     names = dict(zip(parts_of(columns), named_options(x), strict=True))
     for key, column in parts_of(columns).items():
         groups.add_column(key, column, names[key])
     groups.add_column("y", looked_up(table, y), y)
-    form = function_model(function, with_parts(columns, dict.fromkeys(names)), groups, *options)
+    form = function_model(function, with_parts(columns, dict.fromkeys(names)), groups, options)
     return replace(form, names=names, labels=Labels(y), text=y + form.text[1:])
 
 
 def _of_formula(
-    text: str,
-    others: tuple[str, ...],
-    table: Table,
-    groups: Groups,
-    start: Any,
-    bounds: Any,
-    fixed: Any,
+    text: str, others: tuple[str, ...], table: Table, groups: Groups, options: ParameterOptions
 ) -> RowModel:
-    system, start = read_system(text), entries(start, groups)
+    """`others` names the columns that the other options use."""
+    system, start = read_system(text), entries(options.start, groups)
     if system.grouped:
         raise InputError(
             f"{next(iter(system.grouped))} is for fit. In a batch, every parameter differs by "
             "group."
         )
-    declared = [
-        name for option in (start, bounds, fixed) if isinstance(option, Mapping) for name in option
-    ]
+    given = options._replace(start=start)
+    declared = [name for option in given if isinstance(option, Mapping) for name in option]
     columns, layout = bind_system(system, table.names, tuple(declared), others)
     values = {name: table.numbers(column) for name, column in columns.items()}
     used = {name: columns[name] for name in system.right if name in columns}
@@ -110,16 +87,8 @@ def _of_formula(
         groups.add_column(("x", name), values[name], column)
     (formula,) = system.formulas
     groups.add_column("y", _response(formula.response, values), formula.response.text)
-    if isinstance(start, list):
-        names = (
-            layout.names
-            if len(start) == layout.size
-            else [n for n in layout.names if n not in (fixed or ())]
-        )
-        start = dict(zip(names, start, strict=True)) if len(names) == len(start) else start
-    parameters = RowOptions(groups).parameters(
-        layout, starts_for(layout, start, fixed), bounds, fixed
-    )
+    starts = starts_in_order(layout, start, options.fixed)
+    parameters = RowOptions(groups).parameters(layout, starts, options)
     curve = FormulaCurve(system.models, used, parameters, {}, {}, {})
     parts: Any = {("x", name): column for name, column in used.items()}
     labels = Labels(formula.response.text)

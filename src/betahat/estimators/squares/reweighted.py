@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
@@ -18,10 +17,11 @@ from betahat.estimators.squares.variants import quietly, sealed, searching_last,
 from betahat.inference.estimate import Estimate
 from betahat.inference.squares.adjusted import adjusted
 from betahat.inference.squares.minimum import Settings
-from betahat.inference.squares.reweighting import Balance, Reweighting
+from betahat.inference.squares.reweighting import Reweighting
 from betahat.inference.uncertainty.bands import with_errors
 from betahat.models.observations import Observations
-from betahat.solvers.squares.losses import EFFICIENCY, Loss
+from betahat.solvers.squares.losses import EFFICIENCY, Loss, running_medians
+from betahat.solvers.squares.reweighting import Balance
 from betahat.solvers.squares.weighting import Weighting
 
 _LOSSES = {loss.name.lower(): loss.value for loss in Loss} | {"linear": Loss.SQUARES.value}
@@ -75,13 +75,14 @@ def _reweighted(
     if loss and settings.search is not False and (smooth := _without_spikes(first)):
         other = varied(problem, None, smooth)
         start = scheme.parameters.select(quietly(partial(other.solve, jacobian, settings)).params)
-    balance = _best_balance(scheme, start)
+    balance, settled = scheme.settle(scheme.squares.best, start if loss else None)
     last = final(balance)
     if len(responses) > 1 and last.converged:
         scheme.ranks = _leverages(last, len(responses), scheme.ranks)
         _check_freedom(counts - scheme.ranks, responses)
-        last = final(balance := scheme.settle(balance.point))
-    if not balance.settled:
+        balance, settled = scheme.settle(balance.point)
+        last = final(balance)
+    if not settled:
         message = "The weights of the rows did not settle. Try another start, or another loss."
         last.converged, last.notes = False, (Note("no_convergence", (), message, True), *last.notes)
     last.evaluations += first.evaluations + scheme.turns
@@ -95,27 +96,8 @@ def _without_spikes(estimate: Estimate) -> Observations | None:
         return None
     rows = np.flatnonzero(data.used)
     keys = [about.predictors[0][1].ravel(), *(about.groups[1:] if about.groups else ())]
-    rows, reach = rows[np.lexsort([key[rows] for key in keys])], 1 + (len(rows) >= 30)
-    windows = sliding_window_view(np.pad(data.y[rows], reach, "reflect"), 2 * reach + 1)
-    y = data.y.copy()
-    y[rows] = np.sort(windows)[:, reach]
-    return replace(data, y=y)
-
-
-def _best_balance(scheme: Reweighting, start: Array) -> Balance:
-    """Outliers may drag least squares into another valley, so another start is tried too."""
-    if not scheme.loss:
-        return scheme.settle(scheme.squares.best)
-    # Huber's loss is convex, and so it leads the way for Cauchy's, which is not.
-    guide = replace(scheme, loss=Loss.HUBER.value) if scheme.loss == Loss.CAUCHY else scheme
-    with np.errstate(all="ignore"):
-        ends = [
-            scheme.settle(guide.settle(scheme.squares.best, 0.1).point, 0.1),
-            scheme.settle(start, 0.1),
-        ]
-        scales = np.fmin(*(end.scales for end in ends))
-        totals = np.nan_to_num([scheme.total(end, scales) for end in ends], nan=math.inf)
-        return scheme.settle(ends[totals.argmin()].point)
+    order = rows[np.lexsort([key[rows] for key in keys])]
+    return replace(data, y=running_medians(data.y[None], order[None])[0])
 
 
 def _leverages(estimate: Estimate, width: int, default: Array) -> Array:
@@ -142,7 +124,8 @@ def _presented(
     level = last.noise_level() if last.rss else 1.0
     if data.absolute:  # The errors are at least those that sigma implies.
         level = max(level, EFFICIENCY**-0.5)
-    counts = np.sum(~np.isnan(balance.residuals), axis=1)
+    residuals = balance.residuals.reshape(-1, len(scales))
+    counts = np.sum(~np.isnan(residuals), axis=0)
     costs = (data.weighted(last.fitted())[0].reshape(-1, len(scales)) ** 2).sum(axis=0)
     with np.errstate(divide="ignore"):
         likelihood = data.log_scale() - counts @ (1 + np.log(2 * math.pi * costs / counts)) / 2
@@ -152,7 +135,7 @@ def _presented(
         scheme.squares = last.objective  # type: ignore[assignment]
         sizes = listing(f"{scale:.4g}" for scale in scales)
         details["Loss"] = f"{Loss(scheme.loss).name.lower()}, at a scale of {sizes}"
-        outlying = (abs(balance.residuals) > _OUTLYING * scales[:, None]).T.ravel()
+        outlying = (abs(residuals) > _OUTLYING * scales).ravel()
         if (doubted := np.flatnonzero(outlying)).size:
             message = (
                 f"More than {_OUTLYING:g} scales from the fit: {problem.labels.rows(outlying)}."

@@ -11,7 +11,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.values import Array
-from betahat.inference.batches.outcome import Outcome, Source
+from betahat.inference.batches.outcome import FitSource, Outcome, Source
 from betahat.inference.uncertainty.quantities import read_quantity
 from betahat.inference.uncertainty.wald import check_level
 
@@ -24,6 +24,13 @@ def source_of(outcome: Outcome) -> Source:
             'batch. Fit again, or use method="wald" for intervals.'
         )
     return outcome.source
+
+
+def _profile(outcome: Outcome, place: int, level: float) -> Array:
+    """Return a row of low limits and a row of high ones, for the free parameter at a place."""
+    source = source_of(outcome)
+    assert isinstance(source, FitSource)
+    return source.profile(outcome, outcome.parameters.free_places.tolist().index(place), level).T
 
 
 def chosen_method(outcome: Outcome, level: float, method: str | None) -> str:
@@ -50,10 +57,10 @@ def limits(outcome: Outcome, places: list[int], level: float, method: str) -> Ar
     A tied parameter gets Wald's.
     """
     params, errors = outcome.params(), outcome.errors()
-    free, found = outcome.parameters.free_places.tolist(), []
+    found = []
     for j in places:
-        if method == "profile" and j in free:
-            found.append(source_of(outcome).profile(outcome, free.index(j), level).T)
+        if method == "profile" and j in outcome.parameters.free_places:
+            found.append(_profile(outcome, j, level))
         else:
             found.append(wald_limits(outcome, params[:, j], errors[:, j], level))
     return np.stack(found, axis=-1)
@@ -108,7 +115,7 @@ class DerivedRows:
         if self.method == "profile":
             j = outcome.parameters.free_places.tolist().index(self._sources[0])
             points, ends = outcome.records["x"].copy(), []
-            for side in source_of(outcome).profile(outcome, j, self._level).T:
+            for side in _profile(outcome, self._sources[0], self._level):
                 points[:, j] = side
                 ends.append(outcome.evaluate(self._function, points))
             found = _mapped(value, np.array(ends), found)

@@ -22,6 +22,7 @@ from betahat.solvers.batch.starts import Hunter, hunt_rows
 from betahat.solvers.search.hunt import MINIMA, SHORTLIST, Finds, Plan
 from betahat.solvers.search.separable import Separation
 from betahat.solvers.squares.descent import Descent
+from betahat.solvers.squares.reweighting import new_balance
 from betahat.solvers.squares.survey import Findings
 from betahat.solvers.squares.weighting import Weighting
 
@@ -60,7 +61,7 @@ def as_deviance(model: RowModel, chunk: Chunk) -> tuple[RowModel, Chunk]:
     return replace(model, through=DevianceResiduals), chunk | counts
 
 
-class Machine:
+class CompiledChunk:
     """A chunk with its machine code."""
 
     def __init__(self, model: RowModel, chunk: Chunk) -> None:
@@ -115,7 +116,9 @@ class Machine:
     def reweigh(self, loss: int, starts: Array, records: Records) -> tuple[RowModel, Chunk]:
         """Move the records to the minima of a robust loss, and return the equivalent problem."""
         y, memory = self.sheet.y, Descent.of_size(self._size).memory
-        pseudo, work = np.full((2, *y.shape), math.nan), np.empty((4, y.shape[1]))
-        robust.reweigh_rows(self.sheet, memory, loss, starts.copy(), cells(records), pseudo, work)
+        pseudo, width = np.full((2, *y.shape), math.nan), y.shape[1]
+        best, rival = new_balance(starts[0], width), new_balance(starts[0], width)
+        room = best, rival, np.empty(width), np.empty(width)
+        robust.reweigh_rows(self.sheet, memory, loss, starts.copy(), cells(records), pseudo, room)
         y, weights = pseudo.reshape(2, *self._chunk["y"].shape)
         return replace(self._model, scatter="weights"), self._chunk | {"y": y, "scatter": weights}

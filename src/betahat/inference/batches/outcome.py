@@ -6,14 +6,15 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from operator import itemgetter
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array, Layout, Values
 from betahat.inference.batches.verdicts import variances
-from betahat.models.batches.rows import Rows, role
+from betahat.models.batches.rows import Rows
 from betahat.models.parameters import Parameters
 from betahat.solvers.batch.records import Records, Status
 
@@ -46,6 +47,11 @@ class Source(Protocol):
     def result(self, outcome: Outcome, position: int) -> Any:
         """Return the full result of one row."""
 
+
+@runtime_checkable
+class FitSource(Source, Protocol):
+    """The source of a batch that has errors."""
+
     def profile(self, outcome: Outcome, j: int, level: float) -> Array:
         """Return for each row the profile limits of the j-th free parameter."""
 
@@ -65,17 +71,27 @@ class Outcome:
     parameters: Parameters
     rows: Rows
     records: Records
-    backend: str
     source: Source | None
+    notes: tuple[Note, ...]
     interval_method: str = ""
     known_noise: bool = False
     details: tuple[tuple[str, str], ...] = ()
     locations: tuple[str, ...] = ()
-    notes: tuple[Note, ...] = ()
 
     @property
     def layout(self) -> Layout:
         return self.parameters.layout
+
+    @property
+    def backend(self) -> str:
+        return "python" if any(note.code == "python_model" for note in self.notes) else "compiled"
+
+    def outside(self, rows: Any = slice(None)) -> dict[str, Any]:
+        """Return for each location a mask of the rows in which it lies beyond the data."""
+        return {
+            name: self.records["outside"][rows].astype(np.int64) >> bit & 1 > 0
+            for bit, name in enumerate(self.locations)
+        }
 
     @cached_property
     def converged(self) -> Any:
@@ -113,7 +129,7 @@ class Outcome:
             errors[:, self.parameters.free_places] = free
             for j, label in enumerate(self.layout.labels):
                 if label.partition("[")[0] in self.parameters.ties:
-                    errors[:, j] = self.propagate(lambda named, key=label: named[key])[1]  # type: ignore[misc]
+                    errors[:, j] = self.propagate(itemgetter(label))[1]
         return self.unless_failed(errors)
 
     def reach(self, level: float) -> Array:
@@ -121,19 +137,18 @@ class Outcome:
         from scipy.special import stdtrit
 
         dof = self.records["nobs"] - self.records["rank"]
-        distinct, places = np.unique(
-            dof + (math.inf if self.known_noise else 0), return_inverse=True
-        )
+        dof += math.inf if self.known_noise else 0
+        distinct, places = np.unique(dof, return_inverse=True)
         return -np.asarray(stdtrit(distinct, (1 - level) / 2))[places]
 
     def _named(self, free: Array, rows: slice) -> dict[str, Any]:
         """Return each parameter and each element of one, given a row for each free element."""
         parameters, layout = self.parameters, self.parameters.free
         named = {name: np.asarray(value)[..., None] for name, value in parameters.fixed.items()}
-        for key, values in self.rows.arrays.items():
-            if role(key) == "fixed":
+        for name in parameters.fixed:
+            if (values := self.rows.arrays.get(("fixed", name))) is not None:
                 flat = values.reshape(self.rows.count, *values.shape[len(self.rows.shape) :])
-                named[key[1]] = np.moveaxis(flat[rows], 0, -1)  # type: ignore[index]
+                named[name] = np.moveaxis(flat[rows], 0, -1)
         for name, shape in zip(layout.names, layout.shapes, strict=True):
             named[name] = free[layout.places[name]].reshape(*shape, -1)
         with np.errstate(all="ignore"):
@@ -174,9 +189,8 @@ class Outcome:
             slopes[:, j] = change / (ahead - behind)[:, j]
         covariance = np.nan_to_num(records["cov"], posinf=0)
         unit = np.sqrt(np.einsum("ij,ijk,ik->i", slopes, covariance, slopes).clip(0))
-        return _scaled(
-            np.where((unknown & (slopes != 0)).any(axis=1), math.inf, unit), records["level"]
-        )
+        unit[(unknown & (slopes != 0)).any(axis=1)] = math.inf
+        return _scaled(unit, records["level"])
 
 
 def _scaled(unit: Array, level: Array) -> Array:

@@ -18,6 +18,7 @@ from betahat.models.batches.rows import Chunk, Rows, row_of
 from betahat.models.compiled import compile_call
 from betahat.models.snapshot import arrays_in
 from betahat.models.squares.residuals import CompiledModel
+from betahat.solvers.batch.starts import LOTS
 from betahat.solvers.search.hunt import Plan
 
 #: A pool is drawn from at most this many rows, and from one for each so many.
@@ -46,10 +47,10 @@ def alike(model: RowModel, rows: Rows, index: Index) -> Iterator[Index]:
         return np.asarray(np.nan_to_num(np.column_stack(found)))
 
     if not (varying and index.size):
-        yield from [index][: index.size]
+        yield from [index] if index.size else ()
         return
     keys = np.empty((rows.count, 2 * len(varying)))
-    Runner(1, None, False).run(ranges, rows, index, keys, compiled=True)
+    Runner(1, progress=False).run(ranges, rows, index, keys, compiled=True)
     _, kinds, counts = np.unique(keys[index], axis=0, return_inverse=True, return_counts=True)
     yield from np.split(index[np.argsort(kinds.ravel(), kind="stable")], np.cumsum(counts)[:-1])
 
@@ -72,7 +73,6 @@ def plan_for(model: RowModel, rows: Rows, index: Index, effort: int) -> Strategy
         first = explorers[0]
         first.study(first.clues.count)
     size = len(first.linear)
-    pools = np.stack([explorer.pool.reshape(-1, 4, size) for explorer in explorers], axis=1)
-    return Strategy(
-        first.plan(effort)._replace(pool=pools.reshape(-1, size)[: len(first.pool)]), first.linear
-    )
+    pools = np.stack([explorer.pool.reshape(-1, LOTS, size) for explorer in explorers], axis=1)
+    pool = pools.reshape(-1, size)[: len(first.pool)]
+    return Strategy(first.plan(effort)._replace(pool=pool), first.linear)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.inference.batches.fitting import POISSON, Method
-from betahat.inference.batches.machine import Machine, as_deviance
+from betahat.inference.batches.fitting import POISSON, Fitter
+from betahat.inference.batches.machine import CompiledChunk, as_deviance
 from betahat.inference.batches.verdicts import variances
 from betahat.models.batches.options import bounds_of
 from betahat.models.batches.rows import Chunk, take
@@ -22,13 +22,13 @@ _FAR = 1e5
 _TOLERANCE, _MAX_STEPS = 1e-5, 300
 
 
-def profile_limits(method: Method, j: int, chunk: Chunk) -> Array:
+def profile_limits(fitter: Fitter, j: int, chunk: Chunk) -> Array:
     """Return a low and a high limit for each row.
 
     The chunk holds "records", and the "reach" of each row's interval in standard errors.
     """
-    model = method.model
-    if method.loss == POISSON:
+    model = fitter.model
+    if fitter.loss == POISSON:
         model, chunk = as_deviance(model, chunk)
     bounds = bounds_of(chunk, model.parameters)
     chunk = chunk | {"bounds": np.resize(bounds, (len(chunk["y"]), bounds.shape[1]))}
@@ -37,7 +37,7 @@ def profile_limits(method: Method, j: int, chunk: Chunk) -> Array:
         own = take(chunk, rows)
         points = np.clip(points, *np.hsplit(own["bounds"], 2))
         own["bounds"][:, j] = own["bounds"][:, j + points.shape[1]] = points[:, j]
-        found = Machine(model, own).descend(points, _MAX_STEPS, surveyed=False)
+        found = CompiledChunk(model, own).descend(points, _MAX_STEPS, surveyed=False)
         return found["rss"], found["x"]
 
     with np.errstate(all="ignore"):
@@ -54,7 +54,7 @@ class _Walk:
     def __init__(self, chunk: Chunk, j: int, side: int) -> None:
         records = self._records = chunk["records"]
         self._j, self._side, self._cutoff = j, side, chunk["reach"] * records["level"]
-        self._best = records["x"][:, j]
+        self._best: Array = records["x"][:, j]
         self._room = abs(chunk["bounds"][:, j + (side > 0) * records["x"].shape[1]] - self._best)
         self._wald = self._cutoff * np.sqrt(variances(records)[:, j])
 
@@ -86,4 +86,4 @@ class _Walk:
             rows = rows[
                 (abs(guess - here) > _TOLERANCE * here) & (guess < _GROWTH * _FAR * wald[rows])
             ]
-        return self._best + self._side * distance  # type: ignore[no-any-return]
+        return np.asarray(self._best + self._side * distance)

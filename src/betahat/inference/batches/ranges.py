@@ -51,7 +51,7 @@ def flag_outside(model: RowModel, rows: Rows, records: Records) -> tuple[str, ..
             block["outside"] = judged * bits({"point": block["x"], "y": np.zeros((1, count))})
             judged &= block["nobs"] < count
         index, flags = first + np.flatnonzero(judged), records["outside"]
-        Runner(1, None, False).run(bits, rows, index, flags, compiled=True, point=records["x"])
+        Runner(1, progress=False).run(bits, rows, index, flags, compiled=True, point=records["x"])
         block["status"][block["outside"] > 0] = Status.UNDETERMINED
     return tuple(model.parameters.free.labels[location.place] for location in found)
 

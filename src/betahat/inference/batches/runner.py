@@ -99,7 +99,7 @@ class _Queue(ExitStack):
             # The last chunks are smaller, so that no thread is left to finish alone.
             size = min(self.size, _MOST, max((self.total - first) // 3, 4 * _FIRST))
             places = np.arange(first, min(first + size, self.total))
-            part = self._rows.fitting(places if self._index is None else self._index[places])
+            part = self._rows.chunkful(places if self._index is None else self._index[places])
             first += len(part)
             yield part
 

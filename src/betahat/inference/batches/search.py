@@ -8,14 +8,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from betahat.compiler.tape import UntraceableError
 from betahat.core.values import Array, Index
-from betahat.inference.batches.fitting import POISSON, Method
-from betahat.inference.batches.machine import Machine
+from betahat.inference.batches.fitting import POISSON, Fitter
+from betahat.inference.batches.machine import CompiledChunk
 from betahat.inference.batches.plans import Strategy, alike, plan_for
 from betahat.inference.batches.runner import Runner
+from betahat.inference.batches.verdicts import is_constant
 from betahat.inference.search.policy import MAX_PARAMETERS
 from betahat.inference.squares.minimum import DEFAULTS
 from betahat.models.batches.curves import RowModel
@@ -23,6 +23,7 @@ from betahat.models.batches.options import given_start, starts_of
 from betahat.models.batches.rows import Chunk, Rows, length
 from betahat.models.squares.poisson import START_OFFSET
 from betahat.solvers.batch.records import Fault, Records, Status
+from betahat.solvers.squares.losses import running_medians
 
 #: A row with more points than this is searched by itself, on a part of them.
 _MANY_POINTS = 1000
@@ -33,10 +34,12 @@ _TRIALS = 64
 _WHITE, _ENOUGH = 1.5, 40
 #: Noise seems to have a pattern in well under this share of rows, which need no search.
 _FALSE_ALARMS = 0.005
+#: Gains in the misfit, in variances of the noise.
+_NOTICEABLE, _DECISIVE = 1e-3, 10.0
 
 
-def _searches(method: Method) -> bool:
-    return method.search is not False and len(method.model.parameters.start) <= MAX_PARAMETERS
+def _searches(fitter: Fitter) -> bool:
+    return fitter.search is not False and len(fitter.model.parameters.start) <= MAX_PARAMETERS
 
 
 def _given(model: RowModel, chunk: Chunk) -> Array:
@@ -44,46 +47,48 @@ def _given(model: RowModel, chunk: Chunk) -> Array:
     return chunk["start"] if "start" in chunk else np.tile(shared, (length(chunk), 1))
 
 
-def first_starts(method: Method, chunk: Chunk) -> Array:
+def first_starts(fitter: Fitter, chunk: Chunk) -> Array:
     """Return each row's start, which is NaN for a row that is left to the search."""
-    parameters = method.model.parameters
+    parameters = fitter.model.parameters
     starts = starts_of(chunk, parameters)
-    if _searches(method) and (parameters.unstarted or "start" in chunk):
-        return np.where(np.isnan(_given(method.model, chunk)), math.nan, starts)
+    if _searches(fitter) and (parameters.unstarted or "start" in chunk):
+        return np.where(np.isnan(_given(fitter.model, chunk)), math.nan, starts)
     return starts
 
 
-def _wanted(method: Method, records: Records, index: Index) -> Index:
+def _wanted(fitter: Fitter, records: Records, index: Index) -> Index:
     """Return those of some rows that a search might serve."""
     own = records[index]
     wanted = own["status"] <= Status.BAD_START
-    if method.max_steps != DEFAULTS.max_steps:  # the user has set a budget
-        wanted &= (own["status"] != Status.NO_CONVERGENCE) | (own["evaluations"] < method.max_steps)
-    if not method.search:  # a constant, or white noise, holds nothing to find
+    if fitter.max_steps != DEFAULTS.max_steps:  # the user has set a budget
+        wanted &= (own["status"] != Status.NO_CONVERGENCE) | (own["evaluations"] < fitter.max_steps)
+    if not fitter.search:  # a constant, or white noise, holds nothing to find
         white = (abs(own["pattern"]) < _WHITE) & (own["outliers"] == 0) & (own["nobs"] >= _ENOUGH)
-        empty = (white & (own["flat"] > 0)) | (own["total"] <= 1e-28 * own["squares"])
+        empty = (white & (own["flat"] > 0)) | is_constant(own)
         wanted &= (own["fault"] > 0) & ~(empty & (own["status"] <= Status.UNDETERMINED))
     return np.extract(wanted, index)
 
 
-def search_where_needed(method: Method, rows: Rows, records: Records, runner: Runner) -> Index:
+def search_where_needed(fitter: Fitter, rows: Rows, records: Records, runner: Runner) -> Index:
     """Improve the records by a hunt, and by a longer one where that also ends badly.
 
     Returns the rows that only a single fit can finish: long ones, and those with a true step.
     """
 
     def search(index: Index, effort: int) -> None:
-        for kind in alike(method.model, rows, index):
-            if strategy := plan_for(method.model, rows, kind, effort):
-                job = partial(_search_rows, method, strategy)
+        for kind in alike(fitter.model, rows, index):
+            if strategy := plan_for(fitter.model, rows, kind, effort):
+                job = partial(_search_rows, fitter, strategy)
                 runner.run(job, rows, kind, records, compiled=True, records=records)
 
-    faulty = np.arange(len(records)) if method.search else np.flatnonzero(records["fault"] > 0)
-    wanted = _wanted(method, records, faulty[: len(faulty) * _searches(method)])
+    if not _searches(fitter):
+        return np.empty(0, np.intp)
+    faulty = np.arange(len(records)) if fitter.search else np.flatnonzero(records["fault"] > 0)
+    wanted = _wanted(fitter, records, faulty)
     long = records["nobs"][wanted] > _MANY_POINTS
     index = wanted[~long]
     for effort in (1, 2):
-        ordinary = _ordinary_misfits(method, records, index)
+        ordinary = _ordinary_misfits(fitter, records, index)
         index = np.setdiff1d(index, ordinary, assume_unique=True)
         if len(ordinary) < _FALSE_ALARMS * len(records):
             ordinary = ordinary[:0]
@@ -95,69 +100,64 @@ def search_where_needed(method: Method, rows: Rows, records: Records, runner: Ru
     return np.extract(long | (records["status"][wanted] == Status.ZERO_GRADIENT), wanted)
 
 
-def _ordinary_misfits(method: Method, records: Records, index: Index) -> Index:
+def _ordinary_misfits(fitter: Fitter, records: Records, index: Index) -> Index:
     """Return the rows whose only fault is a misfit that is no larger than usual in the batch."""
-    index = np.extract((records["fault"][index] == Fault.MISFIT) & (not method.search), index)
+    index = np.extract((records["fault"][index] == Fault.MISFIT) & (not fitter.search), index)
     if not index.size:
         return index
     sample = records[:: len(records) // 1000 + 1]
     sample = np.r_[sample[sample["status"] == Status.OK], records[index[:1]]]
-    usual = np.median(sample["misfit"] / sample["nobs"])
-    return np.extract(records["misfit"][index] / records["nobs"][index] < 2 * usual, index)
+    usual = np.median(sample["rss"] / sample["nobs"])
+    return np.extract(records["rss"][index] / records["nobs"][index] < 2 * usual, index)
 
 
-def _search_rows(method: Method, strategy: Strategy, chunk: Chunk) -> Records:
+def _search_rows(fitter: Fitter, strategy: Strategy, chunk: Chunk) -> Records:
     """Return for each row the better of its record and the fit from what a hunt finds."""
-    old, model = chunk["records"], method.model
+    old: Records = chunk["records"]
+    model = fitter.model
     given, usual = _given(model, chunk), starts_of(chunk, model.parameters)
     seeds = usual if strategy.linear.all() else old["x"]
     try:
-        found = Machine(*_plainly(method, chunk)).hunt(*strategy, given, seeds)
-        new = method.fit(chunk, np.where(np.isnan(found["x"]), usual, found["x"]))
+        found = CompiledChunk(*_plainly(fitter, chunk)).hunt(*strategy, given, seeds)
+        new = fitter.fit(chunk, np.where(np.isnan(found["x"]), usual, found["x"]))
     except UntraceableError:
-        return old  # type: ignore[no-any-return]
+        return old
     spent = old["evaluations"] + found["evaluations"] + new["evaluations"]
     new["checksum"] = old["checksum"]
-    kept = ~_is_better(method, new, old)
+    kept = ~_is_better(fitter, new, old)
     new[kept], new["evaluations"] = old[kept], spent
     return new
 
 
-def _is_better(method: Method, new: Records, old: Records) -> Any:
-    """A sound fit gives way only to one whose residuals look like noise: it may be on purpose."""
+def _is_better(fitter: Fitter, new: Records, old: Records) -> Any:
+    """A sound fit gives way only to one whose residuals look like noise: it may be on purpose.
+
+    An answer gives way to a failure only if that shows it to be far from the best.
+    """
     with np.errstate(all="ignore"):
         ratio = (new["misfit"] / new["total"]) / (old["misfit"] / old["total"])
-    noticeable = 1e-3 / np.maximum(old["nobs"] - old["x"].shape[1], 1)
+    dof = np.maximum(old["nobs"] - old["x"].shape[1], 1)
+    noticeable = _NOTICEABLE / dof
     lower = (ratio < 1 - noticeable) & (old["misfit"] > 1e-26 * old["squares"])
     rescued = (
         (old["fault"] == Fault.FAILED) & (new["fault"] < Fault.FAILED) & ~(ratio > 1 + noticeable)
     )
-    allowed = (old["fault"] > Fault.MISFIT) | (new["fault"] == 0) | bool(method.search)
+    unsound = (old["fault"] > Fault.MISFIT) | (old["flat"] > 0)
+    allowed = unsound | (new["fault"] == 0) | bool(fitter.search)
+    ruined = (old["fault"] < Fault.FAILED) & (new["fault"] == Fault.FAILED)
+    allowed &= ~ruined | (ratio < 1 - _DECISIVE / dof)
     return (old["status"] == Status.BAD_START) | rescued | (lower & allowed)
 
 
-def _plainly(method: Method, chunk: Chunk) -> tuple[RowModel, Chunk]:
+def _plainly(fitter: Fitter, chunk: Chunk) -> tuple[RowModel, Chunk]:
     """Return a problem of plain least squares whose minimum is near that of the loss."""
-    model = method.model
-    if method.loss == POISSON:
+    model = fitter.model
+    if fitter.loss == POISSON:
         y = chunk["y"] + START_OFFSET
         return replace(model, scatter="weights"), chunk | {"y": y, "scatter": 1 / (y + 1)}
-    if method.loss and (keys := model.keys(chunk)).size:
-        smooth = _running_medians(model.data(chunk), keys)
+    if fitter.robust and (keys := model.keys(chunk)).size:
+        y = model.data(chunk)
+        order = np.argsort(np.where(np.isnan(y), math.inf, keys), axis=1, kind="stable")
+        smooth = running_medians(y, order)
         return model, chunk | {"y": smooth.reshape(chunk["y"].shape)}
     return model, chunk
-
-
-def _running_medians(y: Array, keys: Array) -> Array:
-    """Return the median of each point and its two neighbours along a predictor."""
-    order = np.argsort(np.where(np.isnan(y), math.inf, keys), axis=1, kind="stable")
-    ranked = np.take_along_axis(y, order, axis=1)
-    windows = sliding_window_view(
-        np.pad(ranked, ((0, 0), (1, 1)), constant_values=math.nan), 3, axis=1
-    )
-    # A point at an end has one neighbour, which takes its place.
-    ends = np.fmin(windows[..., 0], windows[..., 2])[..., None]
-    medians = np.sort(np.where(np.isnan(windows), ends, windows))[..., 1]
-    smooth = np.empty_like(y)
-    np.put_along_axis(smooth, order, medians, axis=1)
-    return np.where(np.isnan(y), math.nan, smooth)

@@ -15,11 +15,18 @@ from betahat.solvers.batch.records import Records, Status
 _VANISHED = 1e3
 #: A fit that explains this many variances for each parameter is significant on any points.
 _CERTAIN = 300
+#: A sum of squares of this share of the data's own is their rounding.
+_ROUNDING = 1e-28
 
 
 def variances(records: Records) -> Array:
     """Return the diagonal of each covariance."""
     return np.diagonal(records["cov"], axis1=1, axis2=2)
+
+
+def is_constant(records: Records) -> Any:
+    """Say which rows' data are all the same."""
+    return records["total"] <= _ROUNDING * records["squares"]
 
 
 def invert_factors(records: Records) -> None:
@@ -34,9 +41,8 @@ def invert_factors(records: Records) -> None:
         _, singular, axes = np.linalg.svd(np.where(active, factors / norms, 0))
         kept = singular > tolerance
         least = np.where(kept, singular, math.inf).min(axis=1, keepdims=True)
-        tangled = np.linalg.norm(axes * ~kept[..., None], axis=1) > np.clip(
-            10 * tolerance / least, 1e-6, 1e-2
-        )
+        in_null_space = np.linalg.norm(axes * ~kept[..., None], axis=1)
+        tangled = in_null_space > np.clip(10 * tolerance / least, 1e-6, 1e-2)
         roots = np.where(kept[..., None] & active, axes / singular[..., None] / norms, 0)
         records["cov"][rows] = roots.mT @ roots
     records["rank"][rows], records["tolerance"][rows] = kept.sum(axis=1), 0
@@ -77,7 +83,7 @@ def judge_flatness(
         vanished |= faint & (own["total"] <= 1e-18 * own["squares"])[:, None]
     # A fit to noise often has no minimum, as it makes its step ever steeper.
     lost = own["status"] > Status.UNDETERMINED
-    reached = (own["misfit"] <= 1.01 * own["total"]) | (own["total"] <= 1e-28 * own["squares"])
+    reached = (own["misfit"] <= 1.01 * own["total"]) | is_constant(own)
     vanished[lost] = reached[lost, None]
     records["status"][rows[lost & reached]] = Status.OK
     records["flat"][rows] = (vanished | np.isinf(variances(own))).any(axis=1)
@@ -96,7 +102,7 @@ def _is_no_better(records: Records, null: str, freedom: int, known_noise: bool) 
         variance = np.where(dof > 0, misfit / dof, 0)
         variance = np.fmax(variance, 1) if known_noise else variance
         gain = records[null] - misfit
-        exact = records[null] <= 1e-28 * records["squares"]
+        exact = records[null] <= _ROUNDING * records["squares"]
         doubtful = (gain < _CERTAIN * freedom * variance) & ~exact
         if doubtful.any():
             from scipy.special import chdtrc, fdtrc

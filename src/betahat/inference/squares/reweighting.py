@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,28 +16,12 @@ from betahat.inference.squares.objective import SumOfSquares
 from betahat.inference.uncertainty.bootstrap import resampled
 from betahat.models.observations import Observations
 from betahat.models.parameters import Parameters
-from betahat.solvers.squares import losses
+from betahat.solvers.squares import reweighting
+from betahat.solvers.squares.reweighting import SETTLED, Balance, Sample, new_balance
 from betahat.solvers.squares.weighting import Weighting
 
-#: The weights have settled when a step is this many standard errors.
-_SETTLED = 1e-7
-#: A median can go round a few rows for ever, so after the first of these the scales are held.
-_FREE_ROUNDS, _MAX_ROUNDS = 100, 2000
-
-
-class Balance(NamedTuple):
-    """A point, and how the data stand there.
-
-    Attributes:
-        residuals: weighted, model minus data, with a row for each response and NaN in the gaps.
-        scales: of the noise in each response.
-    """
-
-    point: Array
-    values: Array
-    residuals: Array
-    scales: Array
-    settled: bool = False
+#: A fit to resampled data need only be right to this many standard errors.
+_RESAMPLED = 1e-2
 
 
 @dataclass(slots=True)
@@ -60,68 +44,23 @@ class Reweighting:
     def parameters(self) -> Parameters:
         return self.squares.parameters
 
-    def settle(self, start: Array, tolerance: float = _SETTLED) -> Balance:
-        """Weight the rows by their residuals and fit them, in turns, until nothing changes."""
-        data, bounds = self.data, self.parameters.limits()
-        roots = data.roots()
-        base, gaps = roots**2, np.where(roots > 0, roots, math.nan)
-        y = data.y if data.y.size else np.zeros(data.count)
-        # The scale of exact data would sink to zero, so it stops at their rounding error.
-        sizes = np.fmax.reduce(abs(y * gaps).reshape(-1, len(self.ranks)), initial=0)
-        floors = np.ones_like(sizes) if data.absolute else np.maximum(1e-14 * sizes, 1e-100)
-        work, weights = (
-            np.empty(data.count),
-            np.empty((len(self.ranks), data.count // len(self.ranks))),
-        )
-        point, scales, step = start, floors, math.inf
-        for turn in range(_MAX_ROUNDS):
-            values = self.squares.values(point)
-            residuals = np.ascontiguousarray(((values - y) * gaps).reshape(-1, len(scales)).T)
-            if turn < _FREE_ROUNDS:
-                found = [
-                    losses.noise_scale(self.loss, *own, work)
-                    for own in zip(residuals, self.ranks, strict=True)
-                ]
-                scales = np.fmax(found, floors)
-            exact = not data.absolute and step < math.inf and (scales <= 10 * floors).all()
-            if np.isfinite(residuals).sum() < data.nobs:  # the model is undefined here
-                return Balance(point, values, np.full_like(residuals, math.inf), floors + math.inf)
-            if step <= tolerance or exact or math.isnan(step):
-                break
-            for own, scale, out in zip(residuals, scales, weights, strict=True):
-                losses.set_weights(self.loss, own, scale, out)
-            weighted = replace(
-                data, scatter=base * weights.T.ravel(), weighting=Weighting.WEIGHTS.value
-            )
-            cost, moved, errors = self.squares.descend(weighted, point, bounds)
-            step = (
-                float(np.max(np.maximum(abs(moved - point) - 1e-14 * abs(point), 0) / errors))
-                + 0 * cost
-            )
-            point, self.turns = moved, self.turns + 1
-        return Balance(point, values, residuals, scales, step <= tolerance or exact)
-
-    def total(self, balance: Balance, scales: Array) -> float:
-        """Return the total loss at the given scales."""
-        pairs = zip(balance.residuals, scales, strict=True)
-        return sum(losses.total_loss(self.loss, own, scale) for own, scale in pairs)
+    def settle(
+        self, start: Array, rival: Array | None = None, tolerance: float = SETTLED
+    ) -> tuple[Balance, bool]:
+        """Reweight from a start, or the better of two. Returns where to, and whether it settled."""
+        model, shape = _Refitted(self), (self.data.count, len(self.ranks))
+        sample, balance = model.sample, new_balance(start, *shape)
+        with np.errstate(all="ignore"):
+            if rival is None:
+                return balance, reweighting.settle(model, sample, balance, self.loss, tolerance)
+            other = new_balance(rival, *shape)
+            return balance, reweighting.settle_the_better(model, sample, balance, other, self.loss)
 
     def equivalent(self, balance: Balance) -> Observations:
-        """Return data whose plain least-squares fit has this solution, and the right errors.
-
-        They are Bickel's pseudo-observations: each residual u becomes a multiple of psi(u).
-        """
-        data = self.data
-        scales = np.tile(balance.scales, data.count // len(self.ranks))
-        base = data.roots() ** 2
-        y = data.y
-        if self.loss:
-            units, factors = balance.residuals.T.ravel() / scales, np.empty(data.count)
-            losses.set_weights(self.loss, units, 1.0, factors)
-            factors *= losses.stretch(self.loss, units, round(self.ranks.sum()))
-            y = balance.values - factors * (balance.values - (y if y.size else 0))
-            y[np.isnan(units)] = math.nan
-        return replace(data, y=y, scatter=base / scales**2, weighting=Weighting.WEIGHTS.value)
+        """Return data whose plain least-squares fit has this solution, and the right errors."""
+        model, y = _Refitted(self), np.empty(self.data.count)
+        reweighting.set_equivalent(model.sample, balance, self.loss, y)
+        return replace(model.weighted, y=y) if self.loss else model.weighted
 
     def resample(self, estimate: Estimate, generator: Any) -> Iterator[Array]:
         """Yield robust fits to resampled residuals."""
@@ -131,7 +70,7 @@ class Reweighting:
         )
         for drawn in resampled(estimate, scaled, generator, self.squares.values(best), robust=True):
             data = replace(self.data, y=drawn.y)
-            yield replace(self, data=data).settle(best, 1e-2).point
+            yield replace(self, data=data).settle(best, tolerance=_RESAMPLED)[0].point
 
     def spread(self, estimate: Estimate) -> Spread:
         return self.squares.spread(estimate)
@@ -143,3 +82,23 @@ class Reweighting:
         )
 
     log_likelihood = rise
+
+
+class _Refitted:
+    """A scheme's model, in the form that the reweighting loop takes."""
+
+    def __init__(self, scheme: Reweighting) -> None:
+        data, weights = scheme.data, np.empty(scheme.data.count)
+        self._scheme, self._bounds = scheme, scheme.parameters.limits()
+        y = data.y if data.y.size else np.zeros(data.count)
+        work = np.empty(data.count)
+        self.sample = Sample(y, data.roots(), data.absolute, scheme.ranks, weights, work)
+        self.weighted = replace(data, scatter=weights, weighting=Weighting.WEIGHTS.value)
+
+    def find_values(self, point: Array, values: Array) -> None:
+        values[:] = self._scheme.squares.values(point)
+
+    def refit(self, point: Array) -> float:
+        cost, moved, errors = self._scheme.squares.descend(self.weighted, point, self._bounds)
+        self._scheme.turns += 1
+        return math.nan if math.isnan(cost) else reweighting.move(point, moved, errors)

@@ -13,10 +13,11 @@ from betahat.compiler.routine import Kind
 from betahat.compiler.tape import Tape, UntraceableError
 from betahat.compiler.tracer import Tracer
 from betahat.compiler.tracing import record
+from betahat.core.notes import Note
 from betahat.core.values import Array
 from betahat.models.batches.rows import Chunk, length, role, row_of
 from betahat.models.calls import Call
-from betahat.models.compiled import DISAGREES, compile_call
+from betahat.models.compiled import DISAGREES, compile_call, python_note
 
 #: The roles of a chunk's entries that a function is given.
 _TRACED = ("x", "fixed", "arg", "observed")
@@ -119,6 +120,24 @@ class ChunkCode:
             own = compile_call(self._call_for(i), self._kind)
             if isinstance(own, str) or not own.confirm(np.array(points[i])):
                 raise UntraceableError(DISAGREES)
+
+
+def obstacle_in(bind: Callable[[Chunk], Call], chunk: Chunk, kind: Kind) -> str:
+    """Return what keeps the rows from sharing machine code, if anything does."""
+    try:
+        ChunkCode(bind, chunk, kind)
+    except UntraceableError as error:
+        return str(error)
+    return ""
+
+
+def slow_note(bind: Callable[[Chunk], Call], chunk: Chunk, kind: Kind, obstacle: str) -> Note:
+    """Return the note for rows that were taken one at a time, in machine code or in Python."""
+    compiled = compile_call(bind(row_of(chunk, 0)), kind)
+    if isinstance(compiled, str):
+        return python_note(compiled)
+    message = f"Rows were taken one at a time, which is slower, as the model uses {obstacle}."
+    return Note("one_by_one", (), message)
 
 
 def _form(call: _RowCall) -> Any:

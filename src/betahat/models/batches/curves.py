@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.models.batches.options import RowOptions, entries, parameters_of
+from betahat.models.batches.options import ParameterOptions, RowOptions, entries, parameters_of
 from betahat.models.batches.rows import Chunk, Rows, length, role
 from betahat.models.calls import CurveCall
 from betahat.models.observations import Labels
@@ -22,10 +23,9 @@ from betahat.solvers.scans import all_finite
 
 def parts_of(x: Any) -> dict[Hashable, Any]:
     """Return the parts of the predictors, by their keys in a chunk."""
-    parts = (
-        x.items() if isinstance(x, dict) else enumerate(x) if isinstance(x, tuple) else [(None, x)]
-    )
-    return {("x", key): part for key, part in parts}
+    if not isinstance(x, dict | tuple):
+        return {("x", None): x}
+    return {("x", key): part for key, part in (x.items() if isinstance(x, dict) else enumerate(x))}
 
 
 def with_parts(x: Any, parts: Chunk) -> Any:
@@ -79,32 +79,30 @@ class RowModel:
 
     def keys(self, chunk: Chunk) -> Array:
         """Return the only predictor, with a row for each row or one for all, or else nothing."""
-        parts = list(parts_of(self.x).items())
-        if len(parts) == 1:
-            ((key, x),) = parts
-            rows = (
-                [chunk[key]]
-                if key in chunk
-                else [part[None] for _, part in arrays_in(predictors(x))]
-            )
-            if len(rows) == 1 and rows[0][0].size == chunk["y"][0].size:
-                return rows[0].reshape(len(rows[0]), -1)
-        return np.empty((1, 0))
+        (key, x), *others = parts_of(self.x).items() or [(None, None)]
+        shared = [part[None] for _, part in arrays_in(predictors(x))]
+        found = [chunk[key]] if key in chunk else shared
+        if others or len(found) != 1 or found[0][0].size != chunk["y"][0].size:
+            return np.empty((1, 0))
+        return np.reshape(found[0], (len(found[0]), -1))
 
     def data(self, chunk: Chunk) -> Array:
         """Return a flat row of y for each row, with NaN wherever a predictor is missing."""
-        shape, y = chunk["y"].shape, chunk["y"].reshape(length(chunk), -1)
+        y: Array = chunk["y"].reshape(length(chunk), -1)
         for key, x in chunk.items():
             if role(key) == "x" and not all_finite(x.reshape(-1)):
-                points_first = x.shape[: len(shape)] == shape
-                if points_first or x.shape[1 - len(shape) :] == shape[1:]:
-                    folded = (
-                        x.reshape(*y.shape, -1)
-                        if points_first
-                        else x.reshape(len(y), -1, y.shape[1])
-                    )
-                    y = np.where(np.isnan(folded).any(axis=2 if points_first else 1), np.nan, y)
+                y = np.where(_points_lacking(np.isnan(x), chunk["y"].shape), np.nan, y)
         return y if self.gaps is None else np.where(self.gaps, np.nan, y)
+
+
+def _points_lacking(missing: Any, shape: tuple[int, ...]) -> Any:
+    """Return the points of each row that lack a coordinate, whose axis may come last or first."""
+    rows, points = shape[0], math.prod(shape[1:])
+    if missing.shape[: len(shape)] == shape:
+        return missing.reshape(rows, points, -1).any(axis=2)
+    if missing.shape[1 - len(shape) :] == shape[1:]:
+        return missing.reshape(rows, -1, points).any(axis=1)
+    return False
 
 
 def _name(key: Any, argument: str) -> str:
@@ -113,12 +111,13 @@ def _name(key: Any, argument: str) -> str:
 
 
 def function_model(
-    function: Callable[..., Any], x: Any, rows: Rows, start: Any, bounds: Any, fixed: Any
+    function: Callable[..., Any], x: Any, rows: Rows, options: ParameterOptions
 ) -> RowModel:
     """Return the model for f(x, a, b, ...), having given the rows their own options."""
     signature = signature_of(function, 1)
-    layout, starts, positional = signature.match(function, entries(start, rows), fixed)
-    parameters = RowOptions(rows).parameters(layout, starts, bounds, fixed)
+    start = entries(options.start, rows)
+    layout, starts, positional = signature.match(function, start, options.fixed)
+    parameters = RowOptions(rows).parameters(layout, starts, options)
     names = {key: _name(key, signature.data) for key in parts_of(x)}
     name = getattr(function, "__name__", type(function).__name__).replace("<lambda>", "f")
     text = f"y ~ {name}({', '.join([signature.data, *layout.names])})"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,15 @@ from betahat.core.errors import InputError
 from betahat.core.values import Array, Layout
 from betahat.models.batches.rows import Chunk, Rows, length
 from betahat.models.bounds import named_bounds
-from betahat.models.parameters import Parameters
+from betahat.models.parameters import Parameters, starts_for
+
+
+class ParameterOptions(NamedTuple):
+    """These three as the user gave them."""
+
+    start: Any
+    bounds: Any
+    fixed: Mapping[str, Any] | None
 
 
 def entries(start: Any, rows: Rows) -> Any:
@@ -39,16 +47,14 @@ class RowOptions:
         self._rows = rows
         self._parts: dict[str, dict[str, Array]] = {"start": {}, "low": {}, "high": {}}
 
-    def parameters(
-        self, layout: Layout, starts: Any, bounds: Any, fixed: Mapping[str, Any] | None
-    ) -> Parameters:
-        """Return typical parameters, having given the rows what is their own."""
-        limits = self._bounds(bounds, layout)
+    def parameters(self, layout: Layout, starts: Any, options: ParameterOptions) -> Parameters:
+        """Return typical parameters, given an entry of `starts` for each name."""
+        limits = self._bounds(options.bounds, layout)
         starts = [
             self._start(name, value, limits.get(name, (None, None)))
             for name, value in zip(layout.names, starts, strict=True)
         ]
-        fixed = {name: self._fixed(name, value) for name, value in (fixed or {}).items()}
+        fixed = {name: self._fixed(name, value) for name, value in (options.fixed or {}).items()}
         parameters = Parameters(layout, starts, limits or None, fixed)
         if self._parts["start"]:
             self._rows.add_own("start", self._table("start", parameters, given_start(parameters)))
@@ -96,6 +102,15 @@ class RowOptions:
             if (place := parameters.free.places.get(name)) is not None:
                 table[:, place] = values.reshape(len(table), -1) if values.ndim > 1 else values
         return table
+
+
+def starts_in_order(layout: Layout, start: Any, fixed: Mapping[str, Any] | None) -> Any:
+    """Return `starts_for`, for `entries` that may be arrays of different shapes."""
+    if isinstance(start, list):
+        free = [name for name in layout.names if name not in (fixed or ())]
+        names = layout.names if len(start) == len(layout.names) else free
+        start = dict(zip(names, start, strict=True)) if len(names) == len(start) else start
+    return starts_for(layout, start, fixed)
 
 
 def _first_finite(values: Array) -> Any:

@@ -91,7 +91,7 @@ class Rows:
         """Keep an array that `own` has made."""
         self.arrays[key] = array.reshape(self.shape + array.shape[1:])
 
-    def fitting(self, index: Index) -> Index:
+    def chunkful(self, index: Index) -> Index:
         """Return as many of these rows, from the first, as one chunk may hold."""
         width = max(array.size for array in self.arrays.values()) // self.count
         return index[: max(CHUNK_CELLS // max(width, 16), 1)]
@@ -111,10 +111,13 @@ class Rows:
     def position(self, key: Any) -> int:
         """Return the number of the row at an index."""
         places = key if isinstance(key, tuple) else (key,)
-        if len(places) != len(self.shape) or not all(isinstance(i, Integral) for i in places):
+        inside = len(places) == len(self.shape) and all(
+            isinstance(i, Integral) and -size <= int(i) < size
+            for i, size in zip(places, self.shape, strict=True)
+        )
+        if not inside:
             raise IndexError(f"{key!r} is not one place in a batch of shape {self.shape}")
-        within = [range(size)[int(i)] for i, size in zip(places, self.shape, strict=True)]
-        return int(np.ravel_multi_index(within, self.shape))
+        return int(np.ravel_multi_index(places, self.shape, mode="wrap"))
 
     def key(self, position: int) -> Any:
         """Return the index of a row."""
@@ -178,7 +181,7 @@ class Groups(Rows):
             np.broadcast_to(values, len(self.unlabelled))[self._order], math.nan
         )
 
-    def fitting(self, index: Index) -> Index:
+    def chunkful(self, index: Index) -> Index:
         padded = np.maximum.accumulate(self._counts[index]) * np.arange(1, len(index) + 1)
         return index[: max(int(np.searchsorted(padded, CHUNK_CELLS)), 1)]
 

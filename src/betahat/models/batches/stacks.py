@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,29 @@ from betahat.models.observations import Labels, Observations, set_weights
 from betahat.models.snapshot import floats, predictors
 
 
+class Scatter(NamedTuple):
+    """The user's "sigma" or "weights", or a `kind` of "" for neither."""
+
+    kind: str
+    values: Any
+
+    @classmethod
+    def of(cls, sigma: Any, weights: Any) -> Scatter:
+        if sigma is not None and weights is not None:
+            raise InputError(
+                "Give sigma (known standard deviations) or weights (relative ones), but not both."
+            )
+        if sigma is not None:
+            return cls("sigma", sigma)
+        return cls("" if weights is None else "weights", weights)
+
+
 def as_array(values: Any, name: str) -> Any:
     """Return an array as it is, whatever its size and type, and anything else as floats."""
+    if isinstance(values, list | tuple) and len(set(map(_shape, values))) > 1:
+        raise InputError(
+            f"The rows of {name} differ in length. Pad them with NaN, or give a table and by."
+        )
     return values if isinstance(values, np.ndarray) else floats(values, name)
 
 
@@ -38,25 +60,23 @@ def readings(x: Any, y: Any, axes: int | None) -> Iterator[tuple[Rows, Any]]:
     x = predictors(x) if plain or isinstance(x, list) else x
     parts = {key: getattr(part, "shape", None) or _shape(part) for key, part in parts_of(x).items()}
     choices = [axes] if axes else sorted(range(1, y.ndim), key=lambda k: k != _grid_axes(x, y))
-    for by_row in (True, False):
-        for count in choices:
-            lead, points = y.shape[:-count], y.shape[-count:]
-            varying = [
-                key for key, shape in parts.items() if by_row and _varies(shape, lead, points)
-            ]
-            pointwise = any(
-                len(shape) > len(lead) or key not in varying for key, shape in parts.items()
-            )
-            if (varying and pointwise) or not by_row:
-                rows = Rows(lead)
-                rows.add("y", y, "Y")
-                for key in varying:
-                    rows.add(key, as_array(parts_of(x)[key], "x"), "x")
-                shared = {
-                    key: None if key in varying else predictors(part)
-                    for key, part in parts_of(x).items()
-                }
-                yield rows, with_parts(x, shared)
+    for by_row, count in product((True, False), choices):
+        lead, points = y.shape[:-count], y.shape[-count:]
+        varying = [key for key, shape in parts.items() if by_row and _varies(shape, lead, points)]
+        # If every part were one number for each row, nothing would vary from point to point.
+        pointwise = any(len(shape) > len(lead) or k not in varying for k, shape in parts.items())
+        if (varying and pointwise) or not by_row:
+            yield _divided(x, y, lead, varying)
+
+
+def _divided(x: Any, y: Any, lead: tuple[int, ...], varying: list[Hashable]) -> tuple[Rows, Any]:
+    rows, shared = Rows(lead), {}
+    rows.add("y", y, "Y")
+    for key, part in parts_of(x).items():
+        shared[key] = None if key in varying else predictors(part)
+        if key in varying:
+            rows.add(key, as_array(part, "x"), "x")
+    return rows, with_parts(x, shared)
 
 
 def _shape(part: Any) -> tuple[int, ...]:
@@ -79,19 +99,20 @@ def _grid_axes(x: Any, y: Any) -> int:
     return 2 if {0} in along and {1} in along else 1
 
 
-def add_scatter(rows: Rows, sigma: Any, weights: Any) -> tuple[str, Any]:
-    """Give the rows their sigma or weights. Returns which it is, and any covariance matrix."""
-    if sigma is None and weights is None:
+def add_scatter(rows: Rows, scatter: Scatter) -> tuple[str, Any]:
+    """Give the rows their sigma or weights. Returns which it is, or else a covariance matrix."""
+    if not (name := scatter.kind):
         return "", None
     shape = rows.arrays["y"].shape
-    points, name = shape[len(rows.shape) :], "weights" if sigma is None else "sigma"
-    given, count = as_array(weights if sigma is None else sigma, name), math.prod(points)
+    points = shape[len(rows.shape) :]
+    given, count = as_array(scatter.values, name), math.prod(points)
     if given.shape == rows.shape != points:
         given = given.reshape(rows.shape + (1,) * len(points))
     square = given.shape == (count, count) != shape and name == "sigma"
-    if square or given.ndim <= len(points) or not (sigma is None or weights is None):
+    if square or given.ndim <= len(points):
         # What every row shares is checked as a single fit would check it.
         shared = Observations(np.zeros(count), points, count, count)
+        sigma, weights = (given, None) if name == "sigma" else (None, given)
         set_weights(shared, sigma, weights, {}, Labels())
         if square and given.shape != points:
             return "", np.array(given, float)

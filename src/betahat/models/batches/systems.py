@@ -3,78 +3,96 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
-from betahat.models.batches.options import RowOptions, entries, parameters_of
+from betahat.models.batches.options import (
+    ParameterOptions,
+    RowOptions,
+    entries,
+    parameters_of,
+    starts_in_order,
+)
 from betahat.models.batches.rows import Chunk, Rows, row_of
-from betahat.models.calls import Call, call_on_unknowns, real_values
-from betahat.models.parameters import Parameters, starts_for
+from betahat.models.calls import Call, real_values
+from betahat.models.parameters import Parameters
+from betahat.models.roots.calls import are_named, call_on_system
+from betahat.models.snapshot import floats
 
 
 @dataclass
 class RowSystem:
-    """A function or equations, with a typical start and None for each constant that differs."""
+    """A function or equations, with a typical start and None for each constant that differs.
+
+    Attributes:
+        named: whether the constants go by name.
+        integers: the keys of those that the function needs as integers, to count or index with.
+    """
 
     f: Any
-    start: Any
-    fixed: Mapping[str, Any] | None
     args: dict[Hashable, Any]
     named: bool
+    integers: tuple[Hashable, ...]
+    start: Any
+    fixed: Mapping[str, Any] | None
 
     def __post_init__(self) -> None:
-        self.labels: tuple[str, ...] = ()
-        self.parameters: Parameters = self._bound({}).parameters
+        call, self.labels = self._bound({})
+        self.parameters: Parameters = call.parameters
         name = getattr(self.f, "__name__", type(self.f).__name__).replace("<lambda>", "f")
         self.text = listing(self.labels) or name
 
-    def _bound(self, row: Chunk) -> Call:
-        args: Any = {key: row.get(("arg", key), value) for key, value in self.args.items()}
-        args = args if self.named else tuple(args.values())
-        if callable(self.f):
-            return call_on_unknowns(self.f, self.start, None, self.fixed, args)
-        from betahat.models.roots.equations import call_on_equations
-
-        call, self.labels = call_on_equations(self.f, self.start, None, self.fixed, args)
-        return call
+    def _bound(self, row: Chunk) -> tuple[Call, tuple[str, ...]]:
+        args = {key: row.get(("arg", key), value) for key, value in self.args.items()}
+        for key in self.integers:
+            if isinstance(args[key], np.ndarray | np.generic):  # and not traced
+                args[key] = args[key].astype(int)
+        given = args if self.named else tuple(args.values())
+        return call_on_system(self.f, self.start, None, self.fixed, given)
 
     def call(self, row: Chunk) -> Call:
         """Return the system of one row."""
-        call = self._bound(row)
+        call, _ = self._bound(row)
         call.parameters = parameters_of(row, self.parameters)
         return call
 
 
-def read_system(f: Any, start: Any, args: Any, bounds: Any, fixed: Any) -> tuple[RowSystem, Rows]:
-    """Take the first reading of the shapes under which f gives one value for each unknown."""
-    named = isinstance(args, Mapping) and not callable(f)
+def read_system(f: Any, args: Any, options: ParameterOptions) -> tuple[RowSystem, Rows]:
+    """Take the first reading of the arrays under which f gives one value for each unknown."""
+    named, start = are_named(f, args), options.start
     given = dict(args if named else enumerate(args if isinstance(args, tuple | list) else [args]))
-    arrays = {key: np.asarray(value) for key, value in given.items() if _is_array(value)}
+    kinds = {key: kind for key, value in given.items() if (kind := _kind_of_array(value))}
+    arrays = {key: floats(given[key], "args") for key in kinds}
+    integers = tuple(key for key, kind in kinds.items() if kind in "iu")
     faults: list[Exception] = []
-    for shape in _shapes(arrays, start):
-        for scalar in (True, False)[
-            not (isinstance(start, np.ndarray) or hasattr(start, "iloc")) :
-        ]:
+    for whole, shape in product(dict.fromkeys([(), integers]), _shapes(arrays, start)):
+        # An array of the batch's shape may hold one unknown for each row, or be a shared vector.
+        by_row = getattr(start, "shape", None) == shape
+        for single in (True, False) if by_row else (np.isscalar(start),):
             rows = Rows(shape)
+            bind = partial(RowSystem, f, _add_constants(rows, given, arrays), named, whole)
             try:
-                constants = given | _add_constants(rows, arrays)
-                system = _system(f, start, constants, named, bounds, fixed, rows, scalar)
-                _check_square(system.call(row_of(rows.read(np.arange(1)), 0)))
-                return system, rows
+                return _started(bind, rows, options, single), rows
             except Exception as error:
-                faults.insert(0 if not scalar and len(faults) < 2 else len(faults), error)
+                faults.append(error)
     raise faults[0]
 
 
-def _is_array(value: Any) -> bool:
-    numeric = not isinstance(value, str | Mapping) and np.asarray(value).dtype.kind in "fiub"
-    return numeric and np.ndim(value) > 0
+def _kind_of_array(value: Any) -> str:
+    """Return NumPy's letter for an array of numbers, or "" for anything else."""
+    try:
+        array = np.asarray(value)
+    except ValueError:  # its rows differ in length
+        return ""
+    return array.dtype.kind if array.ndim and array.dtype.kind in "fiubc" else ""
 
 
 def _shapes(arrays: dict[Any, Any], start: Any) -> Iterator[tuple[int, ...]]:
@@ -100,44 +118,40 @@ def _shapes(arrays: dict[Any, Any], start: Any) -> Iterator[tuple[int, ...]]:
     yield from dict.fromkeys(found)
 
 
-def _add_constants(rows: Rows, arrays: dict[Any, Any]) -> dict[Any, Any]:
-    """Give the rows the arrays that differ by row. Returns None for those, and the others."""
-    shared = {}
+def _add_constants(rows: Rows, given: dict[Any, Any], arrays: dict[Any, Any]) -> dict[Any, Any]:
+    """Give the rows the arrays that differ by row. Returns the constants, with None for those."""
+    shared = dict(given)
     for key, array in arrays.items():
         if not rows.varies(array) and array.ndim <= len(rows.shape):
             with suppress(ValueError):
                 array = np.broadcast_to(array, rows.shape)
-        shared[key] = None if rows.varies(array) else array.copy()
-        if shared[key] is None:
+        if rows.varies(array):
+            shared[key] = None
             rows.add_own(("arg", key), rows.own(array, "args"))
+        else:
+            shared[key] = np.array(given[key])
     return shared
 
 
-def _system(
-    f: Any, start: Any, args: Any, named: bool, bounds: Any, fixed: Any, rows: Rows, scalar: bool
+def _started(
+    bind: Callable[[Any, Any], RowSystem], rows: Rows, options: ParameterOptions, single: bool
 ) -> RowSystem:
-    """With `scalar`, an array as start holds one unknown for each row."""
-    if scalar and np.shape(start) != rows.shape:
-        raise InputError("start does not have the shape of the batch.")
-    single = scalar or (start is not None and np.isscalar(start))
-    starts = [np.asarray(start)[()]] if single else entries(start, rows)
+    """Return the system with its options. If it has a `single` unknown, f takes a number."""
 
     def typical(value: Any) -> Any:
         return np.nan_to_num(rows.own(value, "start")[0], nan=1) if rows.varies(value) else value
 
+    starts = [np.asarray(options.start)[()]] if single else entries(options.start, rows)
     first: Any = None
     if isinstance(starts, dict):
         first = {name: typical(value) for name, value in starts.items()}
     elif starts is not None:
         first = typical(starts[0]) if single else list(map(typical, starts))
-    system = RowSystem(f, first, fixed and {k: typical(v) for k, v in fixed.items()}, args, named)
+    system = bind(first, {name: typical(value) for name, value in (options.fixed or {}).items()})
     layout = system.parameters.layout
-    if isinstance(starts, list):
-        names = layout.names if len(starts) == layout.size else system.parameters.free.names
-        starts = dict(zip(names, starts, strict=True))
-    system.parameters = RowOptions(rows).parameters(
-        layout, starts_for(layout, starts, fixed), bounds, fixed
-    )
+    starts = starts_in_order(layout, starts, options.fixed)
+    system.parameters = RowOptions(rows).parameters(layout, starts, options)
+    _check_square(system.call(row_of(rows.read(np.arange(1)), 0)))
     return system
 
 

@@ -78,6 +78,7 @@ class PythonSystem:
         """Begin the run or continue it, and return its `stop`."""
         with np.errstate(all="ignore"):  # a step into NaN is just a rejected step
             if not s.evaluations:
+                self._careful, self._examined = False, b""
                 loop.set_task(s, self.parameters.start, self.parameters.bounds)
                 loop.begin(self, s)
             loop.advance(self, s, log_limit)

@@ -22,11 +22,11 @@ from betahat.solvers.batch.records import (
     Status,
 )
 from betahat.solvers.batch.sprint import descend
-from betahat.solvers.jit import inline, kernel, two_way
-from betahat.solvers.squares import appraisal
+from betahat.solvers.jit import implements, inline, kernel, two_way
+from betahat.solvers.squares import appraisal, restarts
 from betahat.solvers.squares.descent import Descent, Stop
 from betahat.solvers.squares.streaming import Stream, aligned, appraise
-from betahat.solvers.squares.survey import MAX_RESTARTS, Findings, survey
+from betahat.solvers.squares.survey import Findings, survey
 from betahat.solvers.squares.verdict import covariance_tolerance
 from betahat.solvers.squares.weighting import Weighting
 from betahat.solvers.triangular import clear, copy, dot
@@ -88,30 +88,39 @@ def fit_rows(
             m = stream_of(sheet, i, nobs)
             descend(m, sheet.step, memory, record[POINT:], bounds, nobs, max_steps)
             if surveyed:
-                _settle(m, memory, v, bounds)
+                if not restarts.exhaust(_Ended(m, memory, v, bounds)):
+                    s.stop = Stop.STALLED.value
                 if s.stop != Stop.BAD_START:
                     _appraise(m, s, sheet.keys[i % len(sheet.keys), : m.total])
             write_record(s, v, record)
 
 
-@two_way
-def _settle(m: Stream, memory: Array, v: Findings, bounds: Array) -> None:
-    """Go on from any better point that a survey finds around the end of a run, as `Run` does."""
-    s = Descent(memory)
-    for restarts_left in range(MAX_RESTARTS, -1, -1):
-        clear(v.idle)
-        clear(v.flat)
-        v.improved = False
-        if s.stop != Stop.STALLED and (s.stop != Stop.CONVERGED or s.plain):
-            return
-        survey(m, s, v)
-        if not v.improved:
-            return
-        if restarts_left:
-            descend(m, 0, memory, v.better, bounds, s.nobs, s.max_steps - s.steps)
-        if not restarts_left or s.stop == Stop.BAD_START:
-            s.stop = Stop.STALLED.value
-            return
+class _Ended(NamedTuple):
+    """A run that has stopped, in the `memory` of a `Descent`."""
+
+    m: Stream
+    memory: Array
+    findings: Findings
+    bounds: Array
+
+
+@implements(restarts.finds_better, _Ended)
+@inline
+def _finds_better(run: _Ended) -> bool:
+    s, v = Descent(run.memory), run.findings
+    clear(v.idle)
+    clear(v.flat)
+    v.improved = False
+    if restarts.needs_survey(s):
+        survey(run.m, s, v)
+    return v.improved
+
+
+@implements(restarts.restart, _Ended)
+def _restart(run: _Ended) -> bool:
+    s = Descent(run.memory)
+    descend(run.m, 0, run.memory, run.findings.better, run.bounds, s.nobs, s.max_steps - s.steps)
+    return s.stop != Stop.BAD_START
 
 
 @two_way

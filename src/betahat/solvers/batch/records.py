@@ -1,4 +1,4 @@
-"""What is kept of each fit: a run of floats, which NumPy reads by the names of its fields."""
+"""What is kept of each row: a run of floats, which NumPy reads by the names of its fields."""
 
 from __future__ import annotations
 

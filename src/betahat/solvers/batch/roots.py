@@ -11,11 +11,11 @@ from betahat.solvers.batch.records import EVALUATIONS, RSS, STATUS, Records, Sta
 from betahat.solvers.jit import call, inline, kernel, two_way
 from betahat.solvers.roots import loop
 from betahat.solvers.roots.model import Machine, measure
-from betahat.solvers.roots.state import LOG_LENGTH, Outcome, Roots, Rule
+from betahat.solvers.roots.state import LOG_LENGTH, Roots, Rule, Stop
 from betahat.solvers.triangular import copy, dot
 
-#: The unknowns begin here in a record.
-POINT = 3
+#: In a record, the flag of that name in `Roots` follows the sum of squares, and then the unknowns.
+SINGULAR, POINT = 3, 4
 #: A run that takes this many steps is no easy one.
 _PATIENCE = 12
 #: A step of this share of each unknown leaves an error of its square, which is rounding.
@@ -24,9 +24,8 @@ _FINAL = 1e-8
 
 def new_records(count: int, size: int) -> Records:
     """Return zeros for `count` systems of `size` unknowns."""
-    return np.zeros(
-        count, [("status", float), ("evaluations", float), ("rss", float), ("x", float, (size,))]
-    )
+    numbers = [(name, float) for name in ("status", "evaluations", "rss", "singular")]
+    return np.zeros(count, [*numbers, ("x", float, (size,))])
 
 
 @kernel
@@ -59,14 +58,15 @@ def solve_rows(
             easy = easy and not s.attempt and s.steps < min(_PATIENCE, s.max_steps - _PATIENCE)
             s.logged = 0
             if easy and _sprint(machine, step, s):
-                easy = False
+                easy, s.regular = False, True
                 measure(machine, s)  # type: ignore[arg-type]
                 loop.move(s)
                 loop.take_jacobian(machine, s)
             loop.advance(machine, s, 1 if easy else LOG_LENGTH)
-        failure = Status.BAD_START if s.stop == Outcome.BAD_START else Status.NO_ROOT_FOUND
-        record[STATUS] = Status.OK.value if s.stop == Outcome.ROOT else failure.value
-        record[EVALUATIONS], record[RSS] = s.evaluations, dot(s.value, s.value)
+        failure = Status.BAD_START if s.stop == Stop.BAD_START else Status.NO_ROOT_FOUND
+        record[STATUS] = Status.OK.value if s.stop == Stop.ROOT else failure.value
+        record[SINGULAR], record[EVALUATIONS] = s.singular, s.evaluations
+        record[RSS] = dot(s.value, s.value)
         copy(record[POINT:], s.x)
 
 

@@ -19,11 +19,13 @@ from betahat.solvers.squares.steps import REACH
 from betahat.solvers.squares.streaming import Stream
 from betahat.solvers.squares.verdict import FINAL_STEP, NEGLIGIBLE
 from betahat.solvers.squares.weighting import signal
-from betahat.solvers.triangular import clear
+from betahat.solvers.triangular import clear, copy
 from betahat.solvers.trust_region import ACCEPTABLE, resized
 
 #: A run that has taken this many steps is no easy one.
 _PATIENCE = 40
+#: A step is taken untried only if it is at most this share of each parameter.
+_MODEST = 0.1
 
 
 @two_way
@@ -77,9 +79,32 @@ def _sprint(m: Stream, step: int, s: Descent) -> bool:
         if not near:
             s.radius = resized(s.radius, reach, gain, True)
         _move(s, fall)
-    for j in range(s.size):
-        s.trial[j] = s.x[j]
+    copy(s.trial, s.x)
     return s.steps > first
+
+
+@two_way
+def short_step(m: Stream, step: int, s: Descent, point: Array, bounds: Array) -> bool:
+    """Take one Gauss-Newton step untried, if it is safe to, and say whether it was.
+
+    It must be under one standard error, at a noise level of 1, and clearly shorter than the last.
+    Its length is left in `last_offset`.
+    """
+    if not step or m.total > len(m.roots):
+        return False
+    _set_roots(m)
+    call(step, (m.inputs, point, m.scratch[0], m.total, m.y, m.roots, s.work, s.newton, s.row))
+    s.evaluations += 1
+    offset = math.sqrt(s.row[1])
+    safe = offset < min(1.0, 0.9 * s.last_offset)
+    for j in range(s.size):
+        s.trial[j] = point[j] + s.newton[j]
+        safe &= abs(s.newton[j]) <= _MODEST * abs(point[j])
+        safe &= bounds[j] < s.trial[j] < bounds[s.size + j]
+    if safe:
+        copy(point, s.trial)
+        s.last_offset = offset
+    return safe
 
 
 @vector_kernel

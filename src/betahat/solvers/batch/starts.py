@@ -19,8 +19,8 @@ from betahat.solvers.squares.streaming import Stream
 from betahat.solvers.squares.weighting import signal
 from betahat.solvers.triangular import clear, copy, dot
 
-#: Of this many lots in a pool, the last pays no heed to a partial start.
-_LOTS = 4
+#: The rows of a pool come from this many lots in turn. The last pays no heed to a partial start.
+LOTS = 4
 
 
 class Hunter(NamedTuple):
@@ -76,5 +76,5 @@ def _begin(m: Stream, hunter: Hunter, given: Array, bounds: Array, nobs: int) ->
     pool, partial = hunter.plan.pool, math.isnan(dot(given, given))
     for k in range(len(pool)):
         for j in range(len(given)):
-            kept = partial and k % _LOTS < _LOTS - 1 and not math.isnan(given[j])
+            kept = partial and k % LOTS < LOTS - 1 and not math.isnan(given[j])
             pool[k, j] = given[j] if kept else hunter.pool[k, j]

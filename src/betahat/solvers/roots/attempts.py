@@ -14,6 +14,8 @@ from betahat.solvers.triangular import copy, length
 #: Attempts from this one on begin at other points.
 FIRST_RESTART = 4
 _ATTEMPTS = 60
+#: How many steps the first attempt may take, and each other rule, and each restart.
+FIRST_PATIENCE, _RULE_PATIENCE, _RESTART_PATIENCE = 100, 150, 40
 #: A search for a bracket looks this many times, up to 1e30 times as far as the unknown's size.
 _RUNGS = 200
 _LINE_SEARCH, _BRACKET = Rule.LINE_SEARCH.value, Rule.BRACKET.value
@@ -38,9 +40,13 @@ def next_attempt(model: Any, s: Roots) -> bool:
 
 @kernel
 def _choose(s: Roots) -> None:
-    """The hybrid and Levenberg-Marquardt, then restarts that are scattered more and more widely."""
+    """The hybrid and Levenberg-Marquardt, then restarts that are scattered more and more widely.
+
+    A round of six restarts tries two rules at three kinds of point: about the start, about the
+    best point, and at a multiple of the start.
+    """
     k = s.attempt
-    s.attempt_ends = s.steps + (150 if k < FIRST_RESTART else 40)
+    s.attempt_ends = s.steps + (_RULE_PATIENCE if k < FIRST_RESTART else _RESTART_PATIENCE)
     if k < FIRST_RESTART:
         s.rule = (Rule.HYBRID, Rule.LEVENBERG_MARQUARDT, Rule.LINE_SEARCH)[k - 1].value
         copy(s.trial, s.start if k == 1 else s.best)

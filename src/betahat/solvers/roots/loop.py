@@ -10,12 +10,12 @@ import numpy as np
 from betahat.core.values import Array
 from betahat.solvers.jit import allocating_kernel, kernel, two_way
 from betahat.solvers.roots import rules, verdict
-from betahat.solvers.roots.attempts import next_attempt
+from betahat.solvers.roots.attempts import FIRST_PATIENCE, next_attempt
 from betahat.solvers.roots.model import Machine, linearise, measure, sharpen, updates
 from betahat.solvers.roots.state import (
-    Outcome,
     Roots,
     Rule,
+    Stop,
     find_typical_sizes,
     misfit,
     weigh_equations,
@@ -23,11 +23,13 @@ from betahat.solvers.roots.state import (
 from betahat.solvers.triangular import clear, copy, length
 
 _ROOT, _STALLED, _OUT_OF_STEPS = (
-    Outcome.ROOT.value,
-    Outcome.STALLED.value,
-    Outcome.OUT_OF_STEPS.value,
+    Stop.ROOT.value,
+    Stop.STALLED.value,
+    Stop.OUT_OF_STEPS.value,
 )
-_BAD_START, _NEWTON = Outcome.BAD_START.value, Rule.NEWTON.value
+_BAD_START, _NEWTON = Stop.BAD_START.value, Rule.NEWTON.value
+#: A root that takes this many steps may be singular, though J seemed not to be on the way.
+_SLOW = 18
 
 
 @kernel
@@ -37,7 +39,7 @@ def set_task(s: Roots, start: Array, bounds: Array) -> None:
         s.start[j] = s.trial[j] = s.best[j] = start[j]
         s.lower[j] = bounds[j] if len(bounds) else -math.inf
         s.upper[j] = bounds[s.size + j] if len(bounds) else math.inf
-    s.attempt_ends = 100 if s.persistent and s.rule != Rule.BRACKET else s.max_steps
+    s.attempt_ends = FIRST_PATIENCE if s.persistent and s.rule != Rule.BRACKET else s.max_steps
     s.best_misfit, s.crossing = math.inf, math.nan
 
 
@@ -80,10 +82,18 @@ def _passes_by_default(s: Roots) -> bool:
 def _conclude(model: Any, s: Roots) -> None:
     """No step can do better, so this is the root or the attempt has failed."""
     zero = not s.residual_tol and verdict.within_noise(s.value, s.noise)
-    if zero and verdict.is_isolated(model, s):
-        s.stop = _ROOT
+    if zero and verdict.grows_around(model, s):
+        s.stop, s.singular = _ROOT, s.size > 1 and _may_be_singular(model, s)
     else:
         _give_up(model, s)
+
+
+@two_way
+def _may_be_singular(model: Any, s: Roots) -> bool:
+    if s.steps >= _SLOW:
+        take_jacobian(model, s)
+        s.regular = False
+    return rules.has_small_pivot(s)
 
 
 @two_way
@@ -98,7 +108,7 @@ def _give_up(model: Any, s: Roots) -> None:
 def take_jacobian(model: Any, s: Roots) -> None:
     """Find J afresh at the current point."""
     linearise(model, s)
-    s.linearised, s.secant, s.attempts = True, False, 0
+    s.linearised, s.secant, s.trials = True, False, 0
 
 
 @two_way
@@ -123,7 +133,7 @@ def _retries(model: Any, s: Roots) -> bool:
     if s.secant:
         take_jacobian(model, s)
         return True
-    s.radius, s.attempts, s.slow_steps = 0.0, 0, 0
+    s.radius, s.trials, s.slow_steps = 0.0, 0, 0
     return sharpen(model, s)
 
 
@@ -143,7 +153,7 @@ def _reaches_zero(model: Any, s: Roots) -> bool:
 def _start_attempt(s: Roots) -> None:
     _arrive(s)
     clear(s.moved)
-    s.linearised = s.secant = s.frozen = s.settled = False
+    s.linearised = s.secant = s.frozen = s.settled = s.regular = False
     s.radius, s.slow_steps, s.last_width = 0.0, 0, math.inf
 
 
@@ -162,7 +172,7 @@ def _arrive(s: Roots) -> None:
     copy(s.x, s.trial)
     copy(s.value, s.trial_value)
     copy(s.noise, s.trial_noise)
-    s.attempts = 0
+    s.trials = 0
 
 
 @kernel

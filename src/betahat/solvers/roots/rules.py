@@ -16,18 +16,20 @@ from betahat.solvers.triangular import add_block, add_multiple, clear, copy, len
 _LEAST_FRACTION = 1e-9
 #: From this many unknowns, a J that shrinks the correction so many times is used again.
 _MANY, _CONTRACTION = 30, 1e-3
+#: J is scaled to entries of at most 1, and with a pivot under this it may be singular nearby.
+_SMALL_PIVOT = 1e-5
 
 
 @kernel
 def propose(s: Roots) -> bool:
     """Set the next trial point, or return false if the rule has none left."""
-    s.attempts += 1
+    s.trials += 1
     if s.rule == Rule.BRACKET:
         return _narrow(s)
     if s.rule == Rule.HYBRID or s.rule == Rule.LEVENBERG_MARQUARDT:
         if not _within_region(s):
             return False
-    elif s.attempts == 1:
+    elif s.trials == 1:
         s.fraction = 1.0
         if s.frozen and s.secant:
             copy(s.step, s.next_step)
@@ -63,14 +65,24 @@ def _load_jacobian(s: Roots, columns: Array) -> None:
 
 @kernel
 def _newton(s: Roots) -> bool:
+    """Set `step` to Newton's, unless J is singular."""
     weigh_equations(s, s.weights)
     for j in range(s.size):
         s.scales[j], s.step[j] = size(s, j), -s.weights[j] * s.value[j]
     _load_jacobian(s, s.factor)
-    if not elimination.factorise(s.factor, s.pivots):
+    s.regular = elimination.factorise(s.factor, s.pivots)
+    if not s.regular:
         return False
+    for j in range(s.size):
+        s.regular &= abs(s.factor[j, j]) > max(_SMALL_PIVOT, 100 * s.precision)
     elimination.solve(s.factor, s.pivots, s.step)
     return True
+
+
+@kernel
+def has_small_pivot(s: Roots) -> bool:
+    """Say whether the latest J has one. After a sound step of Newton's, that costs nothing."""
+    return not (s.regular or (_newton(s) and s.regular))
 
 
 @kernel
@@ -111,7 +123,7 @@ def _judge_by_correction(s: Roots) -> bool:
 @kernel
 def _within_region(s: Roots) -> bool:
     """Set the dogleg or the damped step, for the weighted sum of squares."""
-    if s.attempts == 1:
+    if s.trials == 1:
         _triangularise(s)
     s.fraction = 1.0
     if s.rule == Rule.HYBRID:
@@ -125,7 +137,7 @@ def _within_region(s: Roots) -> bool:
 @kernel
 def _triangularise(s: Roots) -> None:
     """Factor [J f], scaling each unknown by the greatest length that its column has had."""
-    n, fresh = s.size, not s.radius
+    n, fresh, s.regular = s.size, not s.radius, False
     if fresh:
         weigh_equations(s, s.weights)
     for j in range(n):
@@ -165,17 +177,17 @@ def _narrow(s: Roots) -> bool:
     """Take Newton's step if it stays in the bracket and steps are shrinking, or else bisect."""
     x, left, right = s.x[0], min(s.low, s.high), max(s.low, s.high)
     newton = x - s.value[0] / s.slopes[0, 0]
-    s.settled = s.attempts == 1 and left < newton < right and abs(newton - x) < s.last_width / 2
-    s.trial[0] = newton if s.settled else _middle(left, right, s.attempts)
+    s.settled = s.trials == 1 and left < newton < right and abs(newton - x) < s.last_width / 2
+    s.trial[0] = newton if s.settled else _middle(left, right, s.trials)
     s.last_width = abs(s.moved[0]) or right - left
-    return left < s.trial[0] < right and s.attempts < 20
+    return left < s.trial[0] < right and s.trials < 20
 
 
 @kernel
-def _middle(left: float, right: float, attempt: int) -> float:
+def _middle(left: float, right: float, trials: int) -> float:
     """Halve the digits where the ends differ in size, which takes far fewer steps."""
-    if attempt > 1:  # the function is undefined in the middle
-        return left + (right - left) * (attempt * 0.618034 % 1)
+    if trials > 1:  # the function is undefined in the middle, so try golden sections
+        return left + (right - left) * (trials * 0.618034 % 1)
     if left < 0 < right:
         return 0.0
     near, far = min(abs(left), abs(right)), max(abs(left), abs(right))

@@ -28,7 +28,7 @@ class Rule(IntEnum):
     BRACKET = 4
 
 
-class Outcome(IntEnum):
+class Stop(IntEnum):
     """Why a run ended."""
 
     RUNNING = 0
@@ -69,13 +69,14 @@ class Roots(Workspace):
     trial: Vector
     trial_value: Vector
     trial_noise: Vector
-    attempts: int
+    trials: int  # how many have been proposed from the current point
     weights: Vector  # of the equations
     scales: Vector  # of the unknowns: the step is scales * step
     step: Vector
     next_step: Vector  # the one after it, with the same J
     factor: Matrix
     pivots: Vector
+    regular: bool  # whether `factor` is an elimination with no small pivot
     fraction: float
     damped: Matrix
     metric: Vector
@@ -90,18 +91,19 @@ class Roots(Workspace):
     stop: int
     steps: int
     evaluations: int
-    attempt: int
+    attempt: int  # counts the rules and starts that have been tried
     attempt_ends: int  # the step at which this attempt is given up
     slow_steps: int
     best: Vector
     best_misfit: float
     first_weights: Vector
     crossing: float  # where one equation changed sign without passing through zero
+    singular: bool  # whether J may be so at the root, which may then be one of a line of roots
     logged: int
     log: Annotated[Array, (0, LOG_LENGTH), (2, 1)]  # rule, x, value
 
     work: Vector
-    grown: Vector
+    grown: Vector  # how large each value has been seen to become on both sides of the point
     row: Row
 
 

@@ -17,6 +17,7 @@ from betahat.solvers.jit import inline, kernel, two_way
 from betahat.solvers.roots.model import linearise, measure
 from betahat.solvers.roots.rules import is_singular
 from betahat.solvers.roots.state import Roots, inside, size
+from betahat.solvers.squares.descent import EPSILON
 from betahat.solvers.triangular import clear, length
 
 _NOISE_ALLOWED, _GROWTH_NEEDED = 4.0, 1000.0
@@ -24,6 +25,9 @@ _NOISE_ALLOWED, _GROWTH_NEEDED = 4.0, 1000.0
 _RADII = (1e-2, 1e-2, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12)
 #: An unknown that has grown by this factor has raised the noise enough to matter.
 _FAR_OUT = 30.0
+#: One that has grown by the first has such coarse rounding that f must outgrow its noise by the
+#: second. A periodic function seems to have roots wherever its period is only a few roundings.
+_FLUNG, _RESOLVED = 1e10, 1e8
 
 
 @kernel
@@ -51,7 +55,7 @@ def meets_tolerances(s: Roots) -> bool:
 
 
 @two_way
-def is_isolated(model: Any, s: Roots) -> bool:
+def grows_around(model: Any, s: Roots) -> bool:
     """Say whether the equations grow around the current point."""
     clear(s.grown)
     for k in range(len(_RADII)):
@@ -60,7 +64,7 @@ def is_isolated(model: Any, s: Roots) -> bool:
             measure(model, s)
             everywhere = _note_growth(s, side)
         if everywhere:
-            return not (_on_asymptote(model, s) or _drowned(model, s))
+            return not (_is_blurred(s) or _on_asymptote(model, s) or _drowned(model, s))
     return False
 
 
@@ -90,7 +94,10 @@ def _has_grown(s: Roots, i: int) -> bool:
 
 @kernel
 def _note_growth(s: Roots, side: float) -> bool:
-    """Record the growth of each equation. One that is undefined on a side needs only the other."""
+    """Record the growth of each equation, keeping that of the first side in `row` meanwhile.
+
+    One that is undefined on a side needs only the other.
+    """
     everywhere = True
     for i in range(s.size):
         here = abs(s.trial_value[i]) if _has_grown(s, i) or math.isnan(s.trial_value[i]) else 0.0
@@ -100,6 +107,18 @@ def _note_growth(s: Roots, side: float) -> bool:
             s.grown[i] = np.fmin(s.row[i], here)
         everywhere &= s.grown[i] > 0
     return everywhere
+
+
+@kernel
+def _is_blurred(s: Roots) -> bool:
+    """Say whether a step has flung an unknown to where rounding hides the shape of f."""
+    for j in range(0 if s.precision else s.size):  # differences could not have led there
+        if abs(s.x[j]) > _FLUNG * s.typical[j]:
+            for i in range(s.size):
+                rounding = abs(s.slopes[j, i] * s.x[j]) * EPSILON
+                if s.value[i] and s.grown[i] < _RESOLVED * rounding:
+                    return True
+    return False
 
 
 @two_way

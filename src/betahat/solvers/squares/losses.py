@@ -2,7 +2,7 @@
 
 A loss rho is a function of u, the weighted residual over the scale of the noise. It is u^2 near
 zero and grows more slowly farther out. With psi = rho' / 2, a row's weight is psi(u) / u. The
-kernels allocate nothing, and pass over residuals that are NaN.
+kernels pass over residuals that are NaN.
 """
 
 from __future__ import annotations
@@ -10,8 +10,11 @@ from __future__ import annotations
 import math
 from enum import IntEnum
 
+import numpy as np
+from numpy.typing import NDArray
+
 from betahat.core.values import Array
-from betahat.solvers.jit import kernel
+from betahat.solvers.jit import allocating_kernel, kernel
 
 
 class Loss(IntEnum):
@@ -26,6 +29,8 @@ BENDS = (math.inf, 1.345, 1.287, 2.385)
 EFFICIENCY = 0.95
 #: The median of |z| for a standard normal z.
 _NORMAL_MEDIAN = 0.6744897501960817
+#: From this many points a running median takes five of them, and not three.
+_MANY = 30
 
 
 @kernel
@@ -62,24 +67,7 @@ def curvature(loss: int, u: float) -> float:
 
 
 @kernel
-def total_loss(loss: int, residuals: Array, scale: float) -> float:
-    """Return the sum of the losses."""
-    total = 0.0
-    for residual in residuals:
-        total += 0.0 if math.isnan(residual) else rho(loss, residual / scale)
-    return total
-
-
-@kernel
-def set_weights(loss: int, residuals: Array, scale: float, weights: Array) -> None:
-    """Set the weights under which least squares has the gradient of the total loss."""
-    inverse = 1 / scale
-    for i in range(len(residuals)):
-        weights[i] = weight(loss, residuals[i] * inverse) * inverse**2
-
-
-@kernel
-def stretch(loss: int, units: Array, rank: int) -> float:
+def stretch(loss: int, units: Array, rank: float) -> float:
     """Return c such that least squares, with residuals c psi(u), has the errors of the robust fit.
 
     It is K / mean(psi'), where K is Huber's correction for small samples (section 7.6).
@@ -112,6 +100,23 @@ def noise_scale(loss: int, residuals: Array, rank: float, work: Array) -> float:
     for i in range((last + 1) // 2):
         lower = max(lower, work[i])
     return (lower + upper) / (2 * _NORMAL_MEDIAN)
+
+
+@allocating_kernel
+def running_medians(y: Array, orders: NDArray[np.intp]) -> Array:
+    """Return each row without its spikes, to seek a start in. Its order must put any NaN last."""
+    smooth, window = y.copy(), np.empty(5)
+    for row in range(len(y)):
+        order, count = orders[row], 0
+        for i in order:
+            count += not math.isnan(y[row, i])
+        reach = 2 if count >= _MANY else min(count - 1, 1)
+        for k in range(count):
+            for offset in range(-reach, reach + 1):
+                i = abs(k + offset)  # the points are reflected in each end
+                window[reach + offset] = y[row, order[min(i, 2 * (count - 1) - i)]]
+            smooth[row, order[k]] = _select(window[: 2 * reach + 1], reach)
+    return smooth
 
 
 @kernel

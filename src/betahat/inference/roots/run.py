@@ -16,7 +16,7 @@ from betahat.core.records import Iterate
 from betahat.core.values import Array, Values
 from betahat.models.roots.systems import System
 from betahat.solvers.roots.attempts import FIRST_RESTART
-from betahat.solvers.roots.state import LOG_LENGTH, Outcome, Roots, Rule
+from betahat.solvers.roots.state import LOG_LENGTH, Roots, Rule, Stop
 
 METHODS = {
     "auto": Rule.LINE_SEARCH,
@@ -26,6 +26,8 @@ METHODS = {
 }
 #: What each rule is called in a result.
 NAMES = ("line search", "newton", "hybrid", "lm", "bracket")
+#: An equation is as good as met when its value is under this share of its terms at the start.
+_MET = 1e-12
 
 
 class Options(NamedTuple):
@@ -78,7 +80,7 @@ class RootRun:
             s.logged = 0
             answer = callback(self._iterate(self._logs[-1][0])) if callback else None
             if asks_to_stop(answer):
-                s.stop = Outcome.CALLBACK
+                s.stop = Stop.CALLBACK
                 return
 
     @property
@@ -110,27 +112,27 @@ class RootRun:
     def failure(self, equations: Sequence[str], x: Array, values: Array) -> Note:
         """Return the reason why `x`, the best point reached, is not a root."""
         s, where = self.state, self.system.parameters.describe(x)
-        if s.stop == Outcome.CALLBACK:
+        if s.stop == Stop.CALLBACK:
             return Note("stopped", (), "The callback stopped the search before its end.", True)
         unmet = abs(values * s.first_weights)
-        worst = int(np.argmax(unmet))
-        found = "No root was found" + f" in {s.max_steps:,} steps" * (
-            s.stop == Outcome.OUT_OF_STEPS
-        )
+        met, level = unmet.max() < _MET, s.grown == 0
+        worst = int(np.argmax(level if met and level.any() and not level.all() else unmet))
+        within = f" in {s.max_steps:,} steps" if s.stop == Stop.OUT_OF_STEPS else ""
         fact = (
             f"The closest point is {where}, where {equations[worst]} is out by {values[worst]:g}."
         )
         if not math.isnan(s.crossing):
             cause = f"At {s.crossing:g} the sign changes by a pole or a jump, and not through zero."
-        elif s.residual_tol and unmet[worst] < 1e-12:
+        elif s.residual_tol and met:
             cause = "Rounding does not allow a residual_tol so small."
-        elif unmet[worst] < 1e-12:
+        elif met:
             cause = "It only tends to zero there, or is level, so that is not a root."
-        elif s.stop == Outcome.OUT_OF_STEPS and s.attempt < FIRST_RESTART:
+        elif s.stop == Stop.OUT_OF_STEPS and s.attempt < FIRST_RESTART:
             cause = "Try a better start or more max_steps."
         elif ((x <= s.lower) | (x >= s.upper)).any():
             cause = "That point is on a bound, so a root may lie beyond it."
         else:
             advice = "Try another start" + " or the default method" * (not s.persistent)
             cause = f"{advice}, or check that the equations have a solution."
-        return Note("no_root_found", (equations[worst],), f"{found}. {fact} {cause}", True)
+        message = f"No root was found{within}. {fact} {cause}"
+        return Note("no_root_found", (equations[worst],), message, True)

@@ -1,0 +1,1 @@
+"""The search for a root, and what is to be said of its end."""
