@@ -12,7 +12,7 @@ from betahat.anpass import report
 from betahat.anpass.fitting import expand, locate, recentre
 from betahat.anpass.force_field import ForceField
 from betahat.anpass.points import Points, checked_points
-from betahat.anpass.reader import END, EVALUATE, FIT, SEARCH, Input, decode, parse, parse_one
+from betahat.anpass.reader import END, EVALUATE, FIT, SEARCH, Input, parse, parse_one, text_of
 from betahat.anpass.surface import Origin
 from betahat.anpass.writer import force_constants_text, second_pass_text
 from betahat.core.errors import ConvergenceError, InputError
@@ -34,7 +34,7 @@ def run_passes(source: Path, out: Path | None, *, once: bool, search: bool) -> O
 
     `out` is the first pass's report; with None there are no reports.
     """
-    text = decode(source.read_bytes())
+    text = text_of(source)
     job = parse_one(text, str(source))
     points = _points(job, str(source))
     first = last = _determined(points, job.origin or _zero(points))

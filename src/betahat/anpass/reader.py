@@ -45,12 +45,12 @@ def read(path: str | PathLike[str]) -> Input:
     Raises:
         InputError: with the line at fault, if the file is cut short or its counts are wrong.
     """
-    return parse_one(decode(Path(path).read_bytes()), str(path))
+    return parse_one(text_of(path), str(path))
 
 
 def read_force_constants(path: str | PathLike[str]) -> tuple[Index, Array]:
     """Return the indices, shaped (u, 4), and the values in a fort.9903 from any of the programs."""
-    scanner = Scanner(decode(Path(path).read_bytes()).rstrip() + "\n" + END, str(path))
+    scanner = Scanner(text_of(path).rstrip() + "\n" + END, str(path))
     count = scanner.integers(1, "a count")[0] if scanner.ahead().strip().isdigit() else None
     block = scanner.block()
     for line in block.lines[block.counts != DEGREE + 1]:
@@ -63,6 +63,13 @@ def read_force_constants(path: str | PathLike[str]) -> tuple[Index, Array]:
     valid = is_index | (np.arange(DEGREE + 1) == DEGREE)
     scanner.require(block, valid.ravel(), "is not the index of a coordinate")
     return table[:, :DEGREE].astype(np.intp), table[:, DEGREE]
+
+
+def text_of(path: str | PathLike[str]) -> str:
+    try:
+        return decode(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def decode(content: bytes) -> str:

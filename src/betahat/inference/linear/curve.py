@@ -81,7 +81,8 @@ class LinearCurve:
     def unit_errors(self, new: Any, params: Array) -> Array:
         """Return the errors of `predict`, which are infinite where its value is arbitrary."""
         rows, shape = self.model.new_rows(new)
-        errors = np.transpose([self._errors_at(rows, p) for p in self.responses.parts])
+        with np.errstate(over="ignore", invalid="ignore"):  # at a row that is not finite
+            errors = np.transpose([self._errors_at(rows, p) for p in self.responses.parts])
         errors = errors * self.responses.relative_noise()
         return errors.reshape(shape + self.responses.data.shape[1:])
 

@@ -56,10 +56,11 @@ def sample_posterior(
             "This fit has no single likelihood to sample. If it has several responses, fit one at "
             "a time, and if it has aliased or undetermined coefficients, remove them."
         )
+    priors = prior if isinstance(prior, Mapping) else ()  # the task refuses any other kind
     estimate.fitted()  # which checks that the data are unchanged
     noise = None if estimate.known_noise else _noise_name(estimate.layout)
-    parameters = _parameters(estimate, objective.parameters, noise, prior or ())
-    function = _LogLikelihood(objective, not noise, noise not in (prior or ()))
+    parameters = _parameters(estimate, objective.parameters, noise, priors)
+    function = _LogLikelihood(objective, not noise, noise not in priors)
     model = f"the posterior of {estimate.describe().model}"
     task = new_task(model, Call(function, parameters, None), prior, method, step)
     return run(task, settings, partial(_factor, task.target, estimate))
