@@ -48,6 +48,13 @@ def race_sparse(label, a):
     compare(f"lstsq sparse {a.shape[0]:,} x {a.shape[1]:,}, {label}", jobs)
 
 
+def sparse_bands(rows, columns):
+    a = sparse.random_array((rows, columns), density=5 / columns, rng=RNG, format="csr")
+    fit = bh.lstsq(a, RNG.normal(size=rows))
+    jobs = {"betahat": lambda: fit.predict(a, interval="confidence")}
+    compare(f"bands of a sparse {rows:,} x {columns:,}", jobs, rounds=2)
+
+
 def main():
     for rows in (100, 10_000, 1_000_000):
         dense(rows, 20)
@@ -64,6 +71,7 @@ def main():
     polynomial(100_000, 14)
     two_factors(200_000, 500)
     scattered(100_000, 10_000)
+    sparse_bands(50_000, 2000)
 
 
 if __name__ == "__main__":

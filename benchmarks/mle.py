@@ -1,6 +1,7 @@
 """Whole `bh.mle` calls, standard errors included, beside iminuit; `bh.minimize` beside SciPy."""
 
 import numpy as np
+import pandas as pd
 from iminuit import Minuit
 from scipy import optimize, special, stats
 
@@ -85,6 +86,15 @@ def distributions(rows):
         compare(f"{formula}, {rows:,} rows", jobs, seconds=0.5, rounds=2)
 
 
+def groups(count):
+    """A mean for each group, through a formula and a frame, with no start."""
+    rng = np.random.default_rng(count)
+    group = np.arange(count).repeat(20)
+    frame = pd.DataFrame({"g": group, "y": rng.normal(rng.normal(size=count)[group])})
+    jobs = {"betahat": lambda: bh.mle("y ~ normal(mu[g], s)", frame).stderr}
+    compare(f"y ~ normal(mu[g], s), {count:,} groups", jobs, seconds=0.5, rounds=2)
+
+
 def rosenbrock(x):
     return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
 
@@ -102,10 +112,33 @@ def minima():
         compare(f"Rosenbrock, {size:,} unknowns", jobs, seconds=0.5)
 
 
+def badly_scaled():
+    """Non-negative least squares, with columns whose units span a factor of a thousand."""
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(800, 600)) * np.logspace(0, 3, 600), rng.normal(size=800)
+    start, bounds = np.zeros(600), [(0, None)] * 600
+
+    def squares(x):
+        return np.sum((a @ x - b) ** 2)
+
+    def with_gradient(x):
+        residuals = a @ x - b
+        return residuals @ residuals, 2 * residuals @ a
+
+    jobs = {
+        "betahat": lambda: bh.minimize(squares, start, bounds=bounds),
+        "L-BFGS-B": lambda: optimize.minimize(with_gradient, start, jac=True, bounds=bounds),
+    }
+    compare("badly scaled, 600 bounded unknowns", jobs, seconds=0, rounds=1)
+
+
 def main():
     with np.errstate(all="ignore"):
         for rows in (1_000, 1_000_000):
             likelihoods(rows)
         for rows in (1_000, 100_000):
             distributions(rows)
+        for count in (200, 2000):
+            groups(count)
         minima()
+        badly_scaled()

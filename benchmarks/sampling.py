@@ -95,6 +95,53 @@ def against_loops():
     compare(f"Gibbs, {STEPS:,} draws, 1 chain", jobs)
 
 
+def normal_mean(rng, precision):
+    return rng.normal(CHILDREN.mean(), 1 / np.sqrt(len(CHILDREN) * precision))
+
+
+def normal_precision(rng, mean):
+    return rng.gamma(len(CHILDREN) / 2, 2 / np.sum((CHILDREN - mean) ** 2))
+
+
+def gibbs_on_data():
+    """The conjugate sampler of the textbooks, whose conditionals sum over the data."""
+
+    @numba.njit
+    def by_hand(rng, y):
+        draws, precision, centre = np.empty((STEPS, 2)), 1.0, y.mean()
+        for i in range(-BURN_IN, STEPS):
+            mean, squares = rng.normal(centre, 1 / np.sqrt(len(y) * precision)), 0.0
+            for value in y:
+                squares += (value - mean) ** 2
+            precision = rng.gamma(len(y) / 2, 2 / squares)
+            if i >= 0:
+                draws[i, 0], draws[i, 1] = mean, precision
+        return draws
+
+    start, rng = {"mean": 0.0, "precision": 1.0}, np.random.default_rng(1)
+    options = {"conditionals": {"mean": normal_mean, "precision": normal_precision}, "chains": 1}
+    jobs = {
+        "betahat": lambda: bh.sample(None, start, draws=STEPS, seed=1, **options),
+        "Numba": lambda: by_hand(rng, CHILDREN),
+    }
+    compare(f"Gibbs on {len(CHILDREN)} rows, {STEPS:,} draws", jobs)
+
+
+def report(size):
+    """The run and its report, beside the run and ArviZ's own way to the same figures."""
+
+    def run():
+        return bh.sample(lambda x: -np.sum(x**2) / 2, {"x": np.zeros(size)}, seed=1)
+
+    def with_arviz():
+        draws = np.moveaxis(run()["x"], -1, 0)
+        array_stats.rhat(draws), array_stats.ess(draws), array_stats.mcse(draws)
+        array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
+
+    jobs = {"betahat": lambda: run().summary(), "ArviZ": with_arviz, "the run alone": run}
+    compare(f"NUTS and its report, {size:,} parameters", jobs, rounds=2)
+
+
 def eight_schools(eta, mu, tau, xp=np):
     """The parameters' last axis may hold emcee's walkers."""
     misfit = (EFFECTS - (mu + tau * eta).T) / ERRORS
@@ -199,4 +246,6 @@ def main():
     numpyro.set_host_device_count(CHAINS)
     numpyro.enable_x64()
     against_loops()
+    gibbs_on_data()
+    report(100)
     against_libraries()

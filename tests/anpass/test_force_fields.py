@@ -211,3 +211,9 @@ def test_a_result_is_its_own_copy_and_can_be_pickled():
     x[:], energies[:], exponents[:] = 0, 0, 0
     assert repr(pickle.loads(pickle.dumps(field))) == expected
     assert field.to_frame().loc["F(1,1)", "estimate"] == field.params["F(1,1)"]
+
+
+@pytest.mark.parametrize("read", [bh.anpass.read, bh.anpass.read_force_constants])
+def test_a_missing_file_is_bad_input(read, tmp_path):
+    with pytest.raises(bh.InputError, match="Cannot read"):
+        read(tmp_path / "absent")

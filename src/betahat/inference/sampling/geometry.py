@@ -26,7 +26,8 @@ def _transposed(stack: Any) -> Any:
 def centred(record: Array) -> Array:
     """Return rows of a record as (chain, row, draw), about the mean of each chain."""
     rows = record.transpose(1, 0, 2) - record[:, :, :1].transpose(1, 0, 2)  # exactly 0 if stuck
-    return np.asarray(rows - rows.mean(axis=2, keepdims=True))
+    rows -= rows.mean(axis=2, keepdims=True)
+    return rows
 
 
 def square(factors: Array) -> Array:

@@ -39,6 +39,9 @@ class lognormal(Distribution):
     def centre(self) -> Any:
         return np.exp(self._normal.location + self._normal.scale**2 / 2)
 
+    def quantile(self, probability: Any) -> Any:
+        return np.exp(self._normal.quantile(probability))
+
     @classmethod
     def guess(cls, y: Array, known: Mapping[str, Any]) -> Guess:
         return {"meanlog": np.log(y).mean(), "sdlog": np.log(y).std()}
@@ -66,6 +69,9 @@ class gamma(Distribution):
 
     def centre(self) -> Any:
         return self.shape / self.rate
+
+    def quantile(self, probability: Any) -> Any:
+        return self._checked(0.0, special.gammaincinv(self.shape, probability) / self.rate)
 
     @classmethod
     def guess(cls, y: Array, known: Mapping[str, Any]) -> Guess:
@@ -116,6 +122,11 @@ class weibull(Distribution):
 
     def centre(self) -> Any:
         return self.scale * special.gamma(1 + 1 / self.shape)
+
+    def quantile(self, probability: Any) -> Any:
+        return self._checked(
+            0.0, self.scale * exponential().quantile(probability) ** (1 / self.shape)
+        )
 
     @classmethod
     def guess(cls, y: Array, known: Mapping[str, Any]) -> Guess:

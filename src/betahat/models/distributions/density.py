@@ -25,7 +25,8 @@ Faults = Iterator[tuple[Any, str]]
 
 def where(condition: Any, value: Any, otherwise: Any) -> Any:
     """np.where, which leaves nothing in a trace when the condition is data and always holds."""
-    if isinstance(condition, bool | np.bool_ | np.ndarray) and np.all(condition):
+    scalar = condition is np.True_ or condition is True
+    if scalar or (isinstance(condition, np.ndarray) and condition.all()):
         return value
     return np.where(condition, value, otherwise)
 

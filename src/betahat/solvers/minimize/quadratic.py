@@ -54,7 +54,8 @@ def _factor(s: Valley, hessian: Array, r: Array, damping: float) -> bool:
         for k in range(len(row)):
             row[k] *= inverse
         for k in range(j + 1, s.size):
-            add_multiple(r[k, k:], -r[j, k], r[j, k:])
+            if r[j, k]:
+                add_multiple(r[k, k:], -r[j, k], r[j, k:])
     return True
 
 
@@ -136,14 +137,23 @@ def _finish(s: Valley, r: Array, still: bool) -> None:
 
 @kernel
 def invert(s: Valley, r: Array, covariance: Array) -> None:
-    """Fill in H^-1 at a plain minimum, and its root diagonal in `work`."""
+    """Fill in H^-1 at a plain minimum, and its root diagonal in `work`.
+
+    Each row follows from those below it, since R H^-1 is lower triangular (Takahashi, Fagan and
+    Chin, 1973). Zeros of R, as between groups, then cost nothing.
+    """
     clear(covariance)
+    for j in range(s.size - 1, -1, -1):
+        rest = covariance[j, j + 1 :]
+        for k in range(j + 1, s.size):
+            if r[j, k]:
+                add_multiple(rest, -r[j, k] / r[j, j], covariance[k, j + 1 :])
+        covariance[j, j] = (1 / r[j, j] - dot(rest, r[j, j + 1 :])) / r[j, j]
+        for k in range(j + 1, s.size):
+            covariance[k, j] = covariance[j, k]
     for j in range(s.size):
         row = covariance[j]
-        row[j] = 1.0
-        solve_lower(r, row)
-        solve_upper(r, row)
-        s.plain &= row[j] * max(1e-10, 10 * s.blur) < 1
+        s.plain &= 0 < row[j] * max(1e-10, 10 * s.blur) < 1
         s.work[j] = math.sqrt(row[j]) / s.scales[j]
         # So large an error may mean that the gradient was only lost in rounding, far out.
         s.plain &= not FAR_LOGARITHM < abs(s.x[j]) < s.work[j] / 3
