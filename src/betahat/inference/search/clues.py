@@ -14,25 +14,31 @@ from betahat.models.observations import Observations
 
 #: Each draw looks at this many pairs of rows, and at the first and last row.
 PAIRS = 4
-_MAX_SPECTRUM = 2**21
+#: The periodogram has this many points for each cycle, and at most this many in all.
+_OVERSAMPLING, _MAX_SPECTRUM = 8, 2**21
+#: Uneven rows are searched to at most this multiple of their usual Nyquist frequency, and beyond
+#: that frequency to at most this many cycles.
+_BEYOND_NYQUIST, _MAX_CYCLES = 20, 4000
 
 
 class Clues:
     """Random rows, magnitudes and frequencies of some data. Each result has a row for each draw.
 
     Attributes:
+        predictors: each with a value for every row.
         order: the rows in use, sorted by the first predictor.
         height: a typical size of the response.
     """
 
     def __init__(self, data: Observations, predictors: Sequence[Array], seed: int) -> None:
         self.random, self.count = np.random.default_rng(seed), data.count
-        self.predictors = [x.ravel() for x in predictors if x.size == data.count]
+        self.predictors = [x for x in (_for_each_row(x, data) for x in predictors) if x.size]
         self.order = np.flatnonzero(data.used)
         key = self.predictors[0][self.order] if self.predictors else self.order.astype(float)
         ranks = np.argsort(key, kind="stable")
         self.order, self._x = self.order[ranks], key[ranks]
         self._y = data.y[self.order] if data.y.size else np.zeros(len(key))
+        self._data = data
         self.height = float(np.abs(self._y).max()) or 1.0
         # Peaks and steps are likelier where the response stands out, or changes.
         departure = abs(self._y - np.median(self._y)) / self.height
@@ -71,40 +77,47 @@ class Clues:
         """The highest peaks of the periodogram, and their running total of power.
 
         The rows are put on a fine grid, so they need not be even. Nothing is sought beyond the
-        Nyquist frequency of their usual spacing, where each frequency would be a lower one's alias.
+        Nyquist frequency of their closer spacings, where each frequency is a lower one's alias.
         """
         gaps = np.diff(self._x)
         if len(gaps) < 4 or not 0 < (span := gaps.sum()) < math.inf:
             return np.ones(1), np.ones(1)
         t = (self._x - self._x[0]) / span
-        highest = span / np.median(gaps[gaps > 0]) / 2
-        cells = int(min(2 ** math.ceil(math.log2(8 * highest)), _MAX_SPECTRUM / 8))
-        centred = self._y / self.height - np.mean(self._y / self.height)
-        wiggle = centred - (t - t.mean()) * (centred @ t) / (len(t) * t.var())
-        grid = np.bincount(np.rint(t * cells).astype(int), wiggle)
-        power = abs(np.fft.rfft(grid, 8 * cells)[: int(8 * highest) + 1]) ** 2
-        peaks = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
-        peaks = peaks[np.argsort(-power[peaks])[:12]]
-        return (peaks / 8, np.cumsum(power[peaks] ** 0.5)) if peaks.size else (np.ones(1),) * 2
+        close, usual = span / np.quantile(gaps[gaps > 0], [0.05, 0.5]) / 2
+        highest = max(usual, min(close, _BEYOND_NYQUIST * usual, _MAX_CYCLES))
+        cells = min(2 ** math.ceil(math.log2(8 * highest)), _MAX_SPECTRUM // _OVERSAMPLING)
+        y, roots = self._y / self.height, self._data.roots()[self.order]
+        weights = (roots / abs(roots).max()) ** 2
+        t_centred, centred = (v - np.average(v, weights=weights) for v in (t, y))
+        trend = (weights * centred) @ t_centred / ((weights * t_centred) @ t_centred)
+        grid = np.bincount(np.rint(t * cells).astype(int), (centred - trend * t_centred) * roots)
+        waves = np.fft.rfft(grid / abs(roots).max(), _OVERSAMPLING * cells)
+        sizes = abs(waves[: int(_OVERSAMPLING * highest) + 1])
+        peaks = 1 + np.flatnonzero((sizes[1:-1] > sizes[:-2]) & (sizes[1:-1] >= sizes[2:]))
+        peaks = peaks[np.argsort(-sizes[peaks])[:12]]
+        return (peaks / _OVERSAMPLING, np.cumsum(sizes[peaks])) if peaks.size else (np.ones(1),) * 2
 
-    def guesses(self, count: int) -> Array:
-        """Return values of every kind that a parameter may be, for a model that hides its form."""
-        rows = self.rows(count)
-        x = (
-            self.predictors[self.random.integers(len(self.predictors))][rows]
-            if self.predictors
-            else rows + 1.0
-        )
+    def guesses(self, count: int, x_power: float = math.nan, y_power: float = math.nan) -> Array:
+        """Return values for a parameter of a model that hides its form.
+
+        They are of every kind that a parameter may be, unless its units are known.
+        """
+        columns = self.predictors or [np.arange(1.0, self.count + 1)]
+        x = columns[self.random.integers(len(columns))][self.rows(count)]
         place, span = x[:, :1], abs(x[:, -1:] - x[:, -2:-1])
         width = abs(x[:, PAIRS : PAIRS + 1] - place) * self.spread(count, -0.3, 0.3)
-        width = np.where(width > 0, width, span)
+        width, period = np.where(width > 0, width, span), span / self.cycles(count)
         number, height = self.spread(count, -0.7, 0.7), self.height * self.spread(count, -1, 0.3)
-        period = span / self.cycles(count)
-        likely = [place, width, 1 / width, number, number, height] * 3
-        others = [height * width, height / width, width**2, width**-2, self.spread(count, -6, 6)]
-        kinds = np.hstack([*likely, *others, period, 1 / period, 2 * math.pi / period])
-        values = kinds[np.arange(count), self.random.integers(kinds.shape[1], size=count)][:, None]
-        return np.where(self.chance(count, 0.1), -values, values)
+        anything, rates = self.spread(count, -6, 6), [1 / period, math.tau / period]
+        if math.isnan(x_power):
+            kinds = [place, width, 1 / width, number, number, height] * 3
+            kinds += [height * width, height / width, width**2, width**-2, anything, period, *rates]
+        else:
+            kinds = [width**x_power if x_power else number] * 4 + [abs(place) ** x_power * number]
+            kinds += {1.0: [place] * 5 + [period], -1.0: rates * 2}.get(x_power, [])
+            kinds = [kind * height ** np.nan_to_num(y_power) for kind in kinds]
+        values = np.hstack(kinds)[np.arange(count), self.random.integers(len(kinds), size=count)]
+        return np.where(self.chance(count, 0.1), -values[:, None], values[:, None])
 
     def confined(self, values: Array, low: float, high: float) -> Array:
         """Return the values, with others in place of those that are unusable or out of bounds."""
@@ -120,3 +133,12 @@ class Clues:
         for candidate in (-values, values):
             others = np.where((low <= candidate) & (candidate <= high), candidate, others)
         return others
+
+
+def _for_each_row(x: Array, data: Observations) -> Array:
+    """Spread a predictor over data that have several responses or curves, or else return none."""
+    if x.size == data.count:
+        return x.ravel()
+    if x.shape == data.shape[:1]:
+        return x.repeat(data.count // x.size)
+    return np.tile(x, data.count // x.size) if x.shape == data.shape[-1:] else np.empty(0)

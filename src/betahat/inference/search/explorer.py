@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -15,6 +16,7 @@ from betahat.compiler.tracing import record
 from betahat.core.values import Array
 from betahat.inference.search import structure
 from betahat.inference.search.clues import Clues
+from betahat.inference.search.dimensions import dimensions
 from betahat.inference.search.scales import Scales
 from betahat.models.squares.exploration import PythonTables, guarded, thinned
 from betahat.models.squares.residuals import CompiledModel, Model
@@ -29,7 +31,8 @@ from betahat.solvers.squares.descent import Descent
 _LOTS, _LOT = 4, 256
 #: The most evaluations of a model in Python, and the most rows times columns of a compiled one.
 _PYTHON_BUDGET, _COMPILED_BUDGET = 2500, 4e7
-_NO_ROWS = np.empty((0, 0))
+#: Points of the pool are tried until enough make the model vary, or so many have, or have not.
+_MAX_TRIED, _MAX_FLAT = 100, 20
 
 
 def draw_pool(model: Model, clues: Clues, given: Array) -> Array:
@@ -37,23 +40,25 @@ def draw_pool(model: Model, clues: Clues, given: Array) -> Array:
 
     If all are given, some rows are near them instead, and the rest are fresh.
     """
-    limits, lots = model.parameters.limits(), []
-    whole, graph = not np.isnan(given).any(), None
-    if isinstance(model, CompiledModel):
-        traced = record(model.compiled.call.traced, len(given))
-        if not isinstance(traced, str):
-            graph = to_graph(traced.tape.steps, traced.index), traced.tape
+    limits, lots, whole = model.parameters.limits(), [], not np.isnan(given).any()
+    graph, powers = None, np.full(limits.T.shape, math.nan)
+    if not isinstance(model, CompiledModel):
+        powers = dimensions(model, clues)
+    elif not isinstance(traced := record(model.compiled.call.traced, len(given)), str):
+        graph = to_graph(traced.tape.steps, traced.index), traced.tape
     for lot in range(_LOTS):
         points = np.tile(given * math.nan if whole or lot == _LOTS - 1 else given, (_LOT, 1))
         if graph:
-            Scales(*graph, clues, points, limits)
+            Scales(*graph, clues, points, limits).draw()
         for j, column in enumerate(points.T):
             if whole and lot == 0:
-                column[:, None] = clues.confined(
-                    given[j] * clues.spread(_LOT, -1, 1), *limits[:, j]
-                )
+                values = given[j] * clues.spread(_LOT, -1, 1)
             elif np.isnan(column[0]):
-                column[:, None] = clues.confined(clues.guesses(_LOT), *limits[:, j])
+                # One lot ignores the units, which say nothing of a large constant in the model.
+                values = clues.guesses(_LOT, *(powers[j] if lot != 1 else ()))
+            else:
+                continue
+            column[:, None] = clues.confined(values, *limits[:, j])
         lots.append(points)
     return np.stack(lots, axis=1).reshape(-1, len(given))
 
@@ -61,10 +66,11 @@ def draw_pool(model: Model, clues: Clues, given: Array) -> Array:
 def separation(model: Model, linear: Array) -> Separation:
     """Return the solver's states for a search."""
     parameters, data = model.parameters, model.observations
+    signal = float(np.linalg.norm(data.weighted(np.zeros(data.count))))
     outer, inner = states = [Descent.of_size(len(linear)) for _ in range(2)]
     for s in states:
         least_squares.set_task(s, np.zeros_like(linear), parameters.bounds, data.nobs, 1)
-        s.signal = float(np.linalg.norm(data.weighted(np.zeros(data.count))))
+        s.signal = signal
     # Terms that are nearly alike would take huge heights that cancel, so they count as the same.
     inner.precision = outer.precision = 1e-11
     if not isinstance(model, CompiledModel):
@@ -86,9 +92,7 @@ class Explorer:
         self.pool = draw_pool(model, self.clues, given)
         self.evaluations, self.linear = 0, np.zeros_like(given)
         self.terms: dict[int, Array] = {}
-        self.rounding = 1e-24 * float(
-            np.sum(model.observations.weighted(np.zeros(self.clues.count)) ** 2)
-        )
+        self.rounding = 1e-24 * separation(model, self.linear).outer.signal**2
         self._use(model)
 
     def _use(self, model: Model) -> None:
@@ -100,22 +104,22 @@ class Explorer:
 
     def _lively(self, count: int) -> list[Array]:
         """Return some points of the pool at which the model is finite, and if possible varies."""
-        found: list[list[Array]] = [[], []]
-        for point in self.pool[:100]:
+        varying: list[Array] = []
+        flat: list[Array] = []
+        for point in self.pool[:_MAX_TRIED]:
             if (variation := np.ptp(self._weighted(point))) < 1e150:
-                found[not variation].append(point)
-            if len(found[0]) == count or len(found[1]) > 20:
+                (varying if variation else flat).append(point)
+            if len(varying) == count or len(flat) > _MAX_FLAT:
                 break
-        return [*found[0], *found[1], self.pool[0]][:count]
+        return [*varying, *flat, self.pool[0]][:count]
 
     def study(self, rows: int) -> None:
         """Find the linear parameters and the terms. Work on about `rows` rows from now on."""
         order = self.clues.order
         if len(order) > 2 * rows:
             places = (np.arange(rows) + self.clues.random.random(rows)) * len(order) / rows
-            self._use(
-                thinned(self.model, order[places.astype(int)], self._lively(1)[0]) or self.model
-            )
+            part = thinned(self.model, order[places.astype(int)], self._lively(1)[0])
+            self._use(part or self.model)
         points = np.array(self._lively(8))
         limits = self.model.parameters.limits()
         self.linear = structure.linear_parameters(self._weighted, points, limits)
@@ -153,32 +157,35 @@ class Explorer:
             reached = reached[np.argsort(reached[:, 0])]
             finds.minima[: len(reached)] = reached
         if not self.linear.all():
-            self._run(self.plan(effort), finds, _NO_ROWS, 0)
+            with self._work() as work:
+                if isinstance(self._part, CompiledModel):
+                    hunt.hunt_compiled(self._part.stream(), work, self.plan(effort), finds)
+                else:
+                    hunt.hunt(self._tables(), work, self.plan(effort), finds)
         return finds.minima[finds.minima[:, 0] < math.inf]
 
     def project(self, points: Any, max_steps: int = 0) -> Array:
         """Return a row of a cost and a point for each point, projected and moved some steps."""
         rows = np.column_stack([np.zeros(len(points)), points])
-        idle = Plan(_NO_ROWS, _NO_ROWS, rows[0], 0, 0, 0)
-        self._run(idle, Finds(_NO_ROWS, _NO_ROWS, rows[0]), rows, max_steps)
+        with self._work() as work:
+            hunt.project_all(self._tables(), work, rows, max_steps)
         return rows
 
     def canonical(self, point: Array, given: Array) -> Array:
         """Return the point that gives the same curve and is most like the starts."""
-        model, work, point = self._part, separation(self._part, self.linear), point.copy()
-        tables: Any = PythonTables(self._values, model.observations, self.linear)
-        if isinstance(model, CompiledModel):
-            tables = SimpleNamespace(tabulate=partial(tabulate_stream, model.stream()))
-        make_canonical(tables, work, self.plan(1), point, given, np.empty((2, len(point))))
-        self.evaluations += work.inner.evaluations
+        point, room = point.copy(), np.empty((2, len(point)))
+        with self._work() as work:
+            make_canonical(self._tables(), work, self.plan(1), point, given, room)
         return point
 
-    def _run(self, plan: Plan, finds: Finds, rows: Array, max_steps: int) -> None:
-        model, work = self._part, separation(self._part, self.linear)
-        if isinstance(model, CompiledModel):
-            hunt.run_compiled(model.stream(), work, plan, finds, rows, max_steps)
-        else:
-            tables = PythonTables(self._values, model.observations, self.linear)
-            hunt.project_all(tables, work, rows, max_steps)
-            hunt.hunt(tables, work, plan, finds)
+    def _tables(self) -> Any:
+        """Return the model in the form that the solvers take when the interpreter runs them."""
+        if isinstance(self._part, CompiledModel):
+            return SimpleNamespace(tabulate=partial(tabulate_stream, self._part.stream()))
+        return PythonTables(self._values, self._part.observations, self.linear)
+
+    @contextmanager
+    def _work(self) -> Iterator[Separation]:
+        """Lend the solver's states, and count the evaluations that are made with them."""
+        yield (work := separation(self._part, self.linear))
         self.evaluations += work.outer.evaluations + work.inner.evaluations

@@ -10,7 +10,7 @@ import numpy as np
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.inference.search.explorer import Explorer
-from betahat.inference.search.steps import place_step
+from betahat.inference.search.steps import place_steps
 from betahat.inference.squares import scatter
 from betahat.inference.squares.diagnosis import named
 from betahat.inference.squares.minimum import DEFAULTS, Run, Settings
@@ -22,8 +22,8 @@ from betahat.solvers.squares.descent import Stop
 MAX_PARAMETERS = 60
 #: The rows and the effort of the first hunt, and of a second if the first ends badly.
 _HUNTS = ((500, 1), (4000, 2))
-#: A minimum whose cost is within this many variances of the best fits as well as it does.
-_AS_GOOD = 4.0
+#: Minima whose costs differ by so many variances are the same, and fit as well as each other.
+_SAME, _AS_GOOD = 1e-3, 4.0
 
 
 def without_start(model: Model, settings: Settings, predictors: Sequence[Array]) -> Run:
@@ -42,7 +42,8 @@ def reconsidered(first: Run, predictors: Sequence[Array]) -> Run:
     """Search beyond a run from the user's start, and return the run that is to be reported."""
     settings, s = first.settings, first.state
     budget_spent = s.stop == Stop.OUT_OF_STEPS and settings.max_steps != DEFAULTS.max_steps
-    if s.size > MAX_PARAMETERS or s.stop in (Stop.BAD_START, Stop.CALLBACK) or budget_spent:
+    refused = s.stop == Stop.BAD_START and not settings.search
+    if s.size > MAX_PARAMETERS or s.stop == Stop.CALLBACK or budget_spent or refused:
         return first
     fault = _fault(first)
     if not (fault or settings.search):
@@ -51,7 +52,11 @@ def reconsidered(first: Run, predictors: Sequence[Array]) -> Run:
     other = search.best_run(first)
     if other is None:
         return first
-    gain, noticeable = s.cost - other.state.cost, 1e-3 * other.state.spread**2 + s.resolution
+    if s.stop == Stop.BAD_START:
+        message = "The model is undefined at the given start. These estimates come from a search."
+        other.notes += (Note("searched", (), message),)
+        return search.reported(other)
+    gain, noticeable = s.cost - other.state.cost, _SAME * other.state.spread**2 + s.resolution
     rescued = other.answered and (other.steps or not first.answered) and gain > -noticeable
     if not (rescued or gain > noticeable):
         first.state.evaluations = other.state.evaluations
@@ -90,6 +95,8 @@ def _rival(run: Run, other: Run) -> Note:
 
 
 class _Search:
+    """The hunts for one fit. `explorer` is that of the last."""
+
     explorer: Explorer
 
     def __init__(self, model: Model, settings: Settings, predictors: Sequence[Array]) -> None:
@@ -106,9 +113,7 @@ class _Search:
         seeds = [first.state.x, self._given] if first else []
         for seed, (rows, effort) in enumerate(_HUNTS):
             with hushed():
-                explorer = self.explorer = Explorer(
-                    self._model, self._predictors, self._given, seed
-                )
+                self.explorer = explorer = Explorer(self._model, self._predictors, self._given, seed)
                 explorer.study(rows)
                 minima = explorer.hunt(seeds, effort)
                 if not len(minima):
@@ -131,12 +136,9 @@ class _Search:
         run = Run(self._model, self._settings, point)
         if run.survey is None or run.state.stop != Stop.CONVERGED:
             return run
-        point, steps = run.state.x, {}
         blind = np.flatnonzero(run.survey.idle & (run.state.norms <= 1e-300)).tolist()
-        for j in blind * min(len(blind), 2):  # with several, each may move the others
-            with hushed():
-                if placed := place_step(self.explorer, point, j):
-                    point, steps[j] = placed
+        with hushed():
+            point, steps = place_steps(self.explorer, run.state.x, blind)
         return Run(self._model, self._settings, point, steps) if steps else run
 
     def reported(self, run: Run) -> Run:
@@ -144,12 +146,12 @@ class _Search:
         s = run.state
         variance = 1 if self._model.observations.absolute else s.spread**2
         for cost, *point in self._minima if run.sound and not run.steps else ():
-            if 1e-3 * variance + 100 * s.resolution < cost - s.cost < _AS_GOOD * variance:
+            if _SAME * variance + 100 * s.resolution < cost - s.cost < _AS_GOOD * variance:
                 with hushed():
                     start = self.explorer.canonical(np.array(point), s.x)
                 other = Run(self._model, DEFAULTS, start)
                 apart = abs(other.state.x - s.x) > 4 * math.sqrt(variance) * s.errors
-                if other.sound and apart.any() and other.state.cost > s.cost + 1e-3 * variance:
+                if other.sound and apart.any() and other.state.cost > s.cost + _SAME * variance:
                     run.notes += (_rival(run, other),)
                     break
         return run

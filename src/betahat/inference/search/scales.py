@@ -30,7 +30,7 @@ _LEVEL = frozenset({"absolute", "hypot", "fmod", "spread", "slice", "join", "tak
 
 
 class Scales:
-    """Fills the NaN columns of `points`, each row of which is one draw.
+    """Draws the NaN columns of `points`, each row of which is one draw.
 
     The values of a node are held for a few rows of the data, which differ from draw to draw.
     """
@@ -38,9 +38,11 @@ class Scales:
     def __init__(
         self, output: Node, tape: Tape, clues: Clues, points: Array, limits: Array
     ) -> None:
+        self._output = output
         self._tape, self._clues, self._points, self._limits = tape, clues, points, limits
         self._count, self._rows, self._pair = len(points), clues.rows(len(points)), 0
         self._values: dict[Node, Any] = {}
+        #: Sets of parameters are held as bits: those still open, and those under each node.
         self._undrawn = sum(1 << j for j in np.flatnonzero(np.isnan(points[0])).tolist())
         self._parameters: dict[Node, int] = {}
         for node in ancestry([output]):
@@ -49,7 +51,10 @@ class Scales:
             self._parameters[node] = reduce(or_, inherited, own << int(node.detail) if own else 0)
         #: Where the graph leaves an order open, it is chosen for all these draws at once.
         self._heights_first = clues.random.random() < 0.3
-        self._fill(output, clues.height * clues.spread(self._count, -0.5, 0.2))
+
+    def draw(self) -> None:
+        """Fill the points, so that the model is about as large as the data."""
+        self._fill(self._output, self._clues.height * self._clues.spread(self._count, -0.5, 0.2))
 
     def _is_open(self, node: Node) -> bool:
         return bool(self._parameters[node] & self._undrawn)
@@ -150,13 +155,9 @@ class Scales:
             powers[factor] += power
         factors = [(power or 1, factor) for factor, power in powers.items()]
         if self._heights_first:  # as in the logistic K / (1 + (K / n - 1) exp(-r t))
-            others = [self._parameters[factor] for _, factor in factors if factor.extent]
+            shapers = reduce(or_, (self._parameters[f] for _, f in factors if f.extent), 0)
             for power, factor in factors:
-                if (
-                    power == 1
-                    and not factor.extent
-                    and any(self._parameters[factor] & o for o in others)
-                ):
+                if power == 1 and not factor.extent and self._parameters[factor] & shapers:
                     self._fill(factor, target)
         # A factor that may be of any size goes last, and a plain number last of all.
         factors.sort(key=lambda f: (self._can_carry(f[1]), not f[1].extent, f[1].op == "parameter"))

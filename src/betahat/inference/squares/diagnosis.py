@@ -28,6 +28,8 @@ def bad_start(model: Model, labels: Labels, predictors: list[tuple[str, Array]])
     values = model.values(parameters.start)
     bad = ~np.isfinite(values) & data.used
     where = f"at the starting values ({parameters.describe(parameters.start)})"
+    if parameters.unstarted:
+        where = f"at {parameters.describe(parameters.start)}, where it starts if nothing is better,"
     if not bad.any():
         return InputError(
             f"The residuals are too large to square {where}. Start nearer the data, or change "
@@ -39,7 +41,8 @@ def bad_start(model: Model, labels: Labels, predictors: list[tuple[str, Array]])
         f"The model is {'NaN' if np.isnan(values[first]) else 'infinite'} {where} for "
         f"{bad.sum():,} of {data.count:,} rows, first at {labels.row(first)}"
         f"{f' ({listing(at)})' if at else ''}. Look for a logarithm, root or power of a negative "
-        "number, a division by zero or an overflow, and choose a start that avoids it."
+        "number, a division by zero or an overflow, and choose a start that avoids it"
+        f"{'' if parameters.unstarted else ', or give none'}."
     )
 
 

@@ -6,8 +6,10 @@ import math
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import replace
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -29,10 +31,36 @@ _ITERATING = 300
 _PATIENCE = 20
 
 
+class _ThisThread:
+    """Stands in a filter of warnings for the pattern of a message, and matches in one thread."""
+
+    def __init__(self) -> None:
+        self._thread = get_ident()
+
+    def match(self, _: str) -> bool:
+        return get_ident() == self._thread
+
+
+@contextmanager
+def ignoring(category: type[Warning]) -> Iterator[None]:
+    """Ignore this thread's warnings of some kind.
+
+    `warnings.catch_warnings` would silence the fits in other threads too, and for good if two
+    threads left it in the order in which they came.
+    """
+    filters: Any = warnings.filters
+    filters.insert(0, own := ("ignore", _ThisThread(), category, None, 0))
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # the filters have been reset
+            filters.remove(own)
+
+
 @contextmanager
 def hushed() -> Iterator[None]:
     """Silence what a function says about points that its user did not choose."""
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+    with np.errstate(all="ignore"), ignoring(Warning):
         yield
 
 
@@ -72,6 +100,23 @@ def guarded(model: Model, usual: Array) -> Callable[[Array], Array]:
     values(usual)
     limit = _PATIENCE * calls if calls > _ITERATING else 0
     return values
+
+
+def at_predictor(model: PythonModel, stretch: float, usual: Array) -> Callable[[Array], Array]:
+    """Return `guarded` values with the predictor moved to lie from 1/4 to 2, times `stretch`."""
+
+    def moved(x: Any) -> Any:
+        if isinstance(x, tuple | dict):
+            return map_parts(moved, x)
+        if np.size(x) < 2 or np.asarray(x).dtype != float:
+            return x
+        low, high = np.nanmin(x), np.nanmax(x)
+        return stretch * (0.25 + 1.75 * (x - low) / (high - low))
+
+    other = copy(model)
+    if isinstance(call := model.call, CurveCall):
+        other.call = CurveCall(call.function, call.parameters, call.identity, moved(call.x))
+    return guarded(other, usual)
 
 
 def thinned(model: Model, rows: NDArray[np.intp], check: Array) -> Model | None:

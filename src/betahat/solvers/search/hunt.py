@@ -21,6 +21,8 @@ MINIMA, SHORTLIST = 6, 12
 _FIRST_STEPS, _FURTHER_STEPS = 6, 100
 #: Costs that differ by less than this share belong to the same minimum.
 _SAME = 1e-6
+#: A variation of the best point is followed to its end if it soon comes within this factor of it.
+_PROMISING = 3
 
 
 class Plan(NamedTuple):
@@ -56,7 +58,7 @@ class Finds(NamedTuple):
 @two_way
 def hunt(model: Any, work: Separation, plan: Plan, finds: Finds) -> None:
     """Fill `finds.minima`. Any that it holds already count as found."""
-    drawn = quiet = agreed = 0
+    drawn = quiet = agreed = 0  # draws; rounds with no gain; those whose fresh draws met the best
     while quiet < plan.patience and agreed < (plan.patience + 1) // 2:
         before = finds.minima[0, 0]
         fresh = math.inf
@@ -92,7 +94,7 @@ def _vary(
         if listed[k, 0] < math.inf:
             listed[k, 0] = descend(model, work, listed[k, 1:], listed[k, 0], _FIRST_STEPS)
             leader = k if listed[k, 0] < listed[leader, 0] else leader
-    promising = part == 0 or listed[leader, 0] < 3 * finds.minima[0, 0]
+    promising = part == 0 or listed[leader, 0] < _PROMISING * finds.minima[0, 0]
     return _finish(model, work, finds, listed[leader, 1:], listed[leader, 0], promising)
 
 
@@ -111,7 +113,7 @@ def _exchange(
         cost = project(model, work, finds.point)
         if cost < math.inf and not (swap and abs(cost - best[0]) <= _SAME * cost):
             cost = descend(model, work, finds.point, cost, 2 * _FIRST_STEPS)
-            _finish(model, work, finds, finds.point, cost, cost < 3 * best[0])
+            _finish(model, work, finds, finds.point, cost, cost < _PROMISING * best[0])
 
 
 @two_way
@@ -143,7 +145,8 @@ def _pair_off(
             other += 1
             while not b[other]:
                 other += 1
-            move = 0.3 * math.sin(7.0 * k + 3.0 * j * j + other) * term / _column_norm(s, j)
+            jitter = math.sin(7.0 * k + 3.0 * j * j + other)  # in place of a random number
+            move = 0.3 * jitter * term / _column_norm(s, j)
             if swap:
                 point[j], point[other] = best[other], best[j]
             elif other != j and abs(move) < math.inf:
@@ -200,9 +203,6 @@ def project_all(model: Any, work: Separation, rows: Array, max_steps: int) -> No
 
 
 @kernel
-def run_compiled(
-    m: Stream, work: Separation, plan: Plan, finds: Finds, rows: Array, max_steps: int
-) -> None:
-    """Run `project_all` and then `hunt` on machine code."""
-    project_all(m, work, rows, max_steps)
+def hunt_compiled(m: Stream, work: Separation, plan: Plan, finds: Finds) -> None:
+    """`hunt` for machine code."""
     hunt(m, work, plan, finds)

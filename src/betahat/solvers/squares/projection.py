@@ -90,6 +90,10 @@ def improve(data: Array, trial: Array, model: Array, state: Array, first: int, c
                     moved, bend = moved + scaled * moves[j, i], bend + scaled * (steps[j, i] - step)
                     steps[j, i] = step
             factor = min(moved / bend, 10.0) if bend > 0 else 1.0
+        elif least[i] == math.inf and cost < math.inf:
+            # The curve is upright at the observed x, as a root is at 0, so set out from beside it.
+            for j in range(m):
+                moves[j, i] = 0.0 if moves[j, i] else math.sqrt(variances[j, row])
         for j in range(m):
             move = moves[j, i] = factor * (steps[j, i] if better else moves[j, i])
             trial[j, row] = x[j, row] + shifts[j, i] + move
