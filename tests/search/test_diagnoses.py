@@ -1,12 +1,14 @@
 """When a fit from a start is replaced, and what is said of fits that are good and bad."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import betahat as bh
+from betahat.models.squares.exploration import hushed
 
 X = np.linspace(0, 30, 150)
 NOISE = np.random.default_rng(3).normal(0, 0.05, 150)
@@ -95,3 +97,61 @@ def test_healthy_fits_stay_quiet(rows):
             start, sigma = [4, 2, 0] if k % 20 else None, 0.05 if k % 2 else None
             bh.fit(lambda x, a, k, c: a * np.exp(-k * x) + c, x, y, start, sigma=sigma)
     assert len(warned) < 12
+
+
+def test_a_best_fit_at_infinity_has_no_finite_errors_and_only_the_limits_that_the_data_give():
+    data = {"x": X, "y": 2 * X + 1e-3 * X**2 + NOISE}
+    with pytest.warns(bh.FitWarning):
+        fit = bh.fit("y ~ a*exp(-k*x) + c", data, bounds={"k": (0, None)})
+    assert np.isinf(fit.stderr).all()
+    with warnings.catch_warnings(action="ignore"):
+        limits = fit.confint()
+        held = bh.fit("y ~ a*exp(-k*x) + c", data, fixed={"k": limits["k"][1]})
+    assert (limits["a"][0], limits["k"][0], limits["c"][1]) == (-np.inf, 0, np.inf)
+    assert (held.rss - fit.rss) / fit.noise**2 == pytest.approx(1.976**2, 0.01)
+
+
+WAVE = {"x": X, "y": 2 * np.sin(0.9 * X) + 5 + NOISE, "z": X + NOISE[::-1], "g": np.arange(150) % 2}
+WAVE["n"] = np.random.default_rng(0).poisson(20 * np.sin(0.9 * X) + 50)
+
+
+@pytest.mark.parametrize(
+    ("formula", "loss"),
+    [
+        ("y ~ a*sin(w*x) + c", "huber"),
+        ("n ~ a*sin(w*x) + c", "poisson"),
+        ("y ~ a[g]*sin(w*x) + c", None),
+        (["y ~ a*sin(w*x) + c", "z ~ b*x"], None),
+    ],
+)
+def test_every_kind_of_fit_is_rescued_from_a_start_that_misses(formula, loss):
+    start = {"a": 1, "w": 0.3, "c": 9} | ({} if isinstance(formula, str) else {"b": 1})
+    fit = bh.fit(formula, WAVE, start=start, loss=loss)
+    assert (fit.params["w"], codes(fit)) == (pytest.approx(0.9, 0.01), ["searched"])
+
+
+def test_a_robust_fit_too_may_be_of_one_peak_on_purpose():
+    y = peak(X, 9, 9, 5) + peak(X, 4, 26, 1) + NOISE
+    with pytest.warns(bh.FitWarning):
+        assert round(bh.fit(peak, X, y, [4, 26, 1], loss="huber").params["m"]) == 26
+
+
+def test_a_search_heeds_a_response_in_small_units():
+    fit = bh.fit(["y ~ a*sin(w*x) + c", "z ~ b*x"], WAVE | {"y": WAVE["y"] * 1e-12})
+    assert fit.params["w"] == pytest.approx(0.9, 0.01)
+
+
+def test_structure_is_sought_in_each_response_and_in_each_group():
+    with pytest.warns(bh.FitWarning, match="residuals of y have structure"):
+        bh.fit(["y ~ a + c*x", "z ~ b*x"], WAVE)
+    opposed = WAVE["z"] + (-1) ** WAVE["g"] * np.sin(X)
+    with pytest.warns(bh.FitWarning, match="residuals have structure"):
+        bh.fit("z ~ b[g]*x", WAVE | {"z": opposed})
+
+
+def test_a_search_silences_the_warnings_of_its_own_thread_alone():
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(1) as other, hushed():
+        warnings.warn("not seen", stacklevel=1)
+        assert isinstance(other.submit(warnings.warn, "seen").exception(), UserWarning)
+    assert warnings.filters == before

@@ -133,3 +133,63 @@ def test_a_polynomial_far_from_zero_gets_the_linear_solver(tmp_path):
     fit.save(tmp_path / "fit.json")
     predicted = bh.load(tmp_path / "fit.json").predict({"t": t})
     assert_allclose(predicted, np.polyval(shifted, t - t[0]), atol=1e-9)
+
+
+@pytest.mark.parametrize("jacobian", [None, "finite"])
+@pytest.mark.parametrize(
+    ("model", "true"),
+    [
+        ("where(log(x) < k, lo, hi)", [3.4, 2, 3]),
+        ("lo + d*(x/3600 > k)", [2, 1, 0.02]),
+        ("c - d*(abs(x - m) < w)", [1, 0.1, 61, 13]),
+        ("c + d*(x > k) + a*exp(-x/t)", [1, 0.5, 71, 2, 20]),
+    ],
+)
+def test_a_step_may_meet_its_predictor_in_any_way(model, true, jacobian):
+    formula, data, true = simulated(model, np.linspace(1, 100, 80), true, noise=0.1)
+    fit = bh.fit(formula, data, jacobian=jacobian)
+    assert fit.rss <= np.sum((data["y"] - parse_expression(model)(data | true)) ** 2)
+    assert all(abs(fit.params[name] - true[name]) < 4 * fit.stderr[name] < 9 for name in true)
+
+
+@pytest.mark.parametrize(
+    ("formula", "loss"),
+    [
+        ("y ~ where(x < k, lo, hi)", "huber"),
+        ("y ~ where(x < k, lo, hi)", "poisson"),
+        ("y ~ where(x < k, lo[g], hi)", None),
+        (["y ~ where(x < k, lo, hi)", "z ~ b*x"], None),
+    ],
+)
+def test_a_step_in_every_kind_of_fit(formula, loss):
+    x, random = np.arange(60.0), np.random.default_rng(1)
+    data = {"x": x, "y": random.poisson(np.where(x < 22.5, 400, 900)), "z": random.normal(x)}
+    fit = bh.fit(formula, data | {"g": x % 2}, loss=loss)
+    assert fit.params["k"] == pytest.approx(22.5)
+    assert fit.derive("k/2", method="wald").stderr == pytest.approx(12**-0.5 / 2, 0.01)
+    assert np.isfinite(fit.predict(None, "confidence")).all()
+    with pytest.raises(bh.InputError, match="position of a step"):
+        fit.confint(method="bootstrap")
+
+
+def test_uneven_rows_show_a_period_shorter_than_their_spacing():
+    nights = np.sort(np.random.default_rng(5).uniform(0, 400, 60))
+    formula, data, true = simulated("k*sin(2*pi*x/p + f) + g", nights, [55, 4.23, 1, -33000])
+    assert dict(bh.fit(formula, data).params) == pytest.approx(true, 0.01)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_a_function_in_python_has_the_units_of_its_parameters_found(unit):
+    true = np.array([1, 4, -4, 3, 2]) / unit ** np.array([0, 1, 1, 2, 3])
+    model = "(a + b*x)/(1 + c*x + d*x^2*2 + e*x^3)"
+    formula, data, true = simulated(model, line(0, 3 * unit, 60), true)
+    assert (
+        bh.fit(formula, data, jacobian="finite").rss
+        <= bh.fit(formula, data, start=true).rss * 1.001
+    )
+
+
+def test_a_search_that_is_asked_for_needs_no_usable_start():
+    formula, data, true = simulated("a*log(x - k)", line(0, 10, 40), [2, -1])
+    fit = bh.fit(formula, data, start={"a": 1, "k": 3}, search=True)
+    assert dict(fit.params) == pytest.approx(true, 0.02)

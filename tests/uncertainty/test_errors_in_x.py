@@ -128,3 +128,13 @@ def test_with_a_loss():
 def test_bad_input(function, sigma_x, message):
     with pytest.raises(bh.InputError, match=message):
         bh.fit(function, X, Y, sigma=SIGMA, sigma_x=sigma_x)
+
+
+def test_a_curve_that_is_upright_at_an_observed_x():
+    x = np.linspace(0, 9, 10)
+    data = {"x": x, "y": np.random.default_rng(0).normal(2 * np.sqrt(x), 0.05)}
+    at_zero, beside = (
+        bh.fit("y ~ a*sqrt(x)", data | {"x": x + shift}, sigma=0.05, sigma_x=0.1)
+        for shift in (0, 1e-9)
+    )
+    assert at_zero.params["a"] == pytest.approx(beside.params["a"], 1e-6)

@@ -1,5 +1,6 @@
 import math
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -139,3 +140,24 @@ def test_a_stored_fit_keeps_its_groups(tmp_path):
 def test_bad_input(formula, options, message):
     with pytest.raises(bh.InputError, match=message):
         bh.fit(formula, decays(3), **options)
+
+
+def test_a_prediction_band_takes_the_sigma_of_its_own_group():
+    data = decays(3)
+    sigma = 0.1 * (1 + data["run"] / 10)
+    fit, new = bh.fit(DECAY, data, sigma=sigma), {"t": [1, 2], "run": [2, 0]}
+    np.testing.assert_allclose(
+        fit.predict(new, "prediction"), fit.predict(new, "prediction", sigma=[0.12, 0.1])
+    )
+
+
+def test_many_groups_need_no_matrix_of_all_their_parameters(tmp_path):
+    data = decays(3000, rows=5)
+    tracemalloc.start()
+    fit = bh.fit(DECAY + " + b[run]*t", data, fixed={"b": "a/1000"})
+    fit.confint(names="k"), fit.predict(None, "confidence"), fit.derive("a[1]/a[2]")
+    fit.save(tmp_path / "fit.json")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 3000**2
+    np.testing.assert_allclose(fit.stderr["b"], fit.stderr["a"] / 1000, 1e-6)

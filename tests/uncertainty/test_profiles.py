@@ -121,3 +121,12 @@ def test_a_function_of_one_parameter_has_the_image_of_its_interval():
 def test_bad_options(options, message):
     with pytest.raises(bh.InputError, match=message):
         bh.fit(rise, T, DEMAND, [20, 0.5]).confint(**options)
+
+
+def test_the_bootstrap_gives_no_limits_to_what_the_data_do_not_determine():
+    x = np.linspace(0, 1, 20)
+    with pytest.warns(bh.FitWarning):
+        fit = bh.fit("y ~ a*b*x", {"x": x, "y": np.random.default_rng(0).normal(x, 0.1)})
+    ratio, product = (fit.derive(q, method="Bootstrap", draws=200) for q in ("a/b", "a*b"))
+    assert ratio.interval == (-np.inf, np.inf)
+    assert pickle.loads(pickle.dumps(product)).interval == pytest.approx((0.9, 1.05), abs=0.05)

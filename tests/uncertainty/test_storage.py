@@ -85,5 +85,5 @@ def test_a_file_that_has_been_changed(path, change, message):
 def test_paths_that_cannot_be_used(path):
     with pytest.raises(bh.InputError, match="Cannot read"):
         bh.load(path)
-    with pytest.raises(bh.InputError, match="Cannot save"):
+    with pytest.raises(bh.InputError, match="Cannot write"):
         bh.fit(DECAY, DATA).save(path / "fit.json")

@@ -14,6 +14,9 @@ from betahat.models.calls import Call, real_values
 from betahat.models.compiled import compile_call
 from betahat.models.parameters import Parameters
 
+#: With more free parameters than this, a few differences cost far less than all the derivatives.
+_MANY = 200
+
 
 def exact_slopes(call: Call, point: Array) -> Array | None:
     """Return a row of derivatives for each free parameter, or None if it cannot be compiled."""
@@ -35,14 +38,17 @@ def expanded(parameters: Parameters, point: Array, moves: Array) -> Array:
         whole = np.zeros((len(moves), parameters.layout.size))
         whole[:, parameters.free_places] = moves
         return whole
-    slopes = exact_slopes(Call(_flattened, parameters, _flattened), point)
-    if slopes is None:
-        steps = np.diag(1e-6 * np.where(point, point, 1))
-        changes = [
-            parameters.expand(point + step) - parameters.expand(point - step) for step in steps
-        ]
-        slopes = np.array(changes) / (2 * steps.diagonal()[:, None])
-    return moves @ slopes
+    if len(point) <= max(len(moves), _MANY):
+        slopes = exact_slopes(Call(_flattened, parameters, _flattened), point)
+        if slopes is not None:
+            return moves @ slopes
+    changes = np.zeros((len(moves), parameters.layout.size))
+    for change, move in zip(changes, moves, strict=True):
+        if move.any():
+            step = 1e-6 * np.median(abs(np.where(point, point, 1)[move != 0] / move[move != 0]))
+            ahead, behind = (parameters.expand(point + side * move) for side in (step, -step))
+            change[:] = (ahead - behind) / (2 * step)
+    return changes
 
 
 def full_covariance(parameters: Parameters, point: Array, free: Array) -> Array:

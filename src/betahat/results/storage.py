@@ -6,7 +6,6 @@ import dataclasses
 import json
 import math
 import os
-import tempfile
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.core.errors import InputError
+from betahat.core.files import replacing
 from betahat.core.values import Layout, Values
 from betahat.formulas.expression import Expression
 from betahat.formulas.parser import parse_expression
@@ -34,7 +34,8 @@ _CLASSES = {
     "inference.squares.adjusted": "AdjustedEstimate",
     "inference.squares.counts": "Deviance",
     "inference.estimate": "Description Estimate LostObjective Settled",
-    "inference.squares.grouped": "GroupedSquares",
+    "inference.squares.grouped": "GroupedCovariance GroupedSquares",
+    "inference.squares.arrows": "Inverse",
     "inference.likelihood.estimate": "LikelihoodEstimate",
     "inference.likelihood.objective": "Likelihood",
     "inference.linear.estimate": "LstsqEstimate",
@@ -88,13 +89,8 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         ],
     }
     lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
-    target = Path(path).resolve()
-    if not target.parent.is_dir() or target.is_dir():
-        raise InputError(f"Cannot save to {path}: it must name a file in a folder that exists.")
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, target.name)
+    with replacing(path) as draft:
         draft.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
-        draft.replace(target)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

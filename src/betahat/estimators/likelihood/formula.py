@@ -29,7 +29,7 @@ from betahat.models.likelihood.loglik import LogLikelihood, some_rows, without_r
 from betahat.models.observations import Labels, Observations, observe
 from betahat.models.parameters import Grouped, Parameters, starts_for
 from betahat.models.snapshot import floats
-from betahat.models.squares.formula import FormulaCurve, column_named, response_values
+from betahat.models.squares.formula import FormulaCurve, response_values
 
 
 class FormulaProblem(LikelihoodProblem):
@@ -90,7 +90,7 @@ class FormulaProblem(LikelihoodProblem):
             y = np.zeros(len(needed[0][1]))
         ends = {key: _end(table, end, len(y)) for key, end in self._window.items()}
         needed += [("truncate", end) for end in ends.values() if np.ndim(end)]
-        weights = column_named(table, weights) if isinstance(weights, str) else weights
+        weights = table.numbers(weights) if isinstance(weights, str) else weights
         data = some_rows(observe(y, None, weights, needed, self.labels))
         self._data = data if formula.distribution else without_response(data)
         self._levels: dict[str, tuple[str, ...]] = {}
@@ -152,7 +152,7 @@ def _window(formula: LikelihoodFormula, truncate: Any) -> dict[str, Any]:
 
 def _end(table: Table, end: Any, rows: int) -> Any:
     """Return an end of the window as a number, or as one for each row."""
-    values = floats(column_named(table, end) if isinstance(end, str) else end, "truncate")
+    values = floats(table.numbers(end) if isinstance(end, str) else end, "truncate")
     if values.shape not in ((), (rows,)):
         raise InputError(f"truncate has {values.size:,} values, but there are {rows:,} rows.")
     return values if values.ndim else values.item()

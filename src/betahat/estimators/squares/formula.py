@@ -24,7 +24,7 @@ from betahat.models.calls import CurveCall
 from betahat.models.observations import Labels, observe
 from betahat.models.parameters import Grouped, Parameters, starts_for
 from betahat.models.snapshot import floats
-from betahat.models.squares.formula import FormulaCurve, column_named, response_values
+from betahat.models.squares.formula import FormulaCurve, response_values
 from betahat.results.fit import Fit
 
 
@@ -235,7 +235,7 @@ def looked_up(table: Table, option: Any) -> Any:
         return {key: looked_up(table, value) for key, value in option.items()}
     if type(option) in (list, tuple) and named_options(option):
         return tuple(looked_up(table, part) for part in option)
-    return column_named(table, option) if isinstance(option, str) else option
+    return table.numbers(option) if isinstance(option, str) else option
 
 
 def named_columns(data: Any, x: Any, y: Any, *options: Any) -> tuple[Any, ...]:

@@ -15,7 +15,13 @@ from betahat.core.values import Array
 from betahat.estimators.squares.curves import CurveFit
 from betahat.estimators.squares.nonlinear import Problem
 from betahat.estimators.squares.reweighted import reweighted
-from betahat.estimators.squares.variants import sealed, searching_last, varied
+from betahat.estimators.squares.variants import (
+    sealed,
+    search_notes,
+    searching_last,
+    varied,
+    weighted_by,
+)
 from betahat.inference.estimate import Description, Estimate
 from betahat.inference.squares.adjusted import AdjustedEstimate, adjusted
 from betahat.inference.squares.minimum import Run, Settings
@@ -71,10 +77,8 @@ def _fit(problem: CurveFit, sigma_x: Any, loss: int, settings: Settings) -> Esti
     names = {column: name for name, column in getattr(problem.curve, "columns", {}).items()}
     weights = data.roots() ** 2
     # The scatter exceeds sigma by what x adds, so the first fit takes it as relative.
-    loose = replace(data, scatter=weights, weighting=Weighting.WEIGHTS.value)
-    first = reweighted(
-        varied(problem, None, loose), loss, (), None, settings._replace(callback=None)
-    )
+    loose = varied(problem, None, weighted_by(data, weights))
+    first = reweighted(loose, loss, (), None, settings._replace(callback=None))
     start = parameters.select(first.params)
     shifted = Shifted(varied(problem, start, data).call, sigma_x, names, data.count)
     if (bad := (~(shifted.sigma >= 0) | np.isinf(shifted.sigma)).any(axis=0) & used).any():
@@ -94,6 +98,7 @@ def _fit(problem: CurveFit, sigma_x: Any, loss: int, settings: Settings) -> Esti
         if abs(variance / previous - 1) < 1e-7:
             break
         distances.set_y_variance(variance * relative)
+    last.notes = search_notes(first) + last.notes
     last.backend = "python" if distances.obstacle else "compiled"
     return _presented(
         last, problem, shifted, variance * relative[used] + from_x, math.sqrt(variance)

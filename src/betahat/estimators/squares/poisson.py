@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from copy import copy
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,38 +11,54 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from betahat.core.errors import InputError
+from betahat.core.notes import Note
 from betahat.core.values import Array
 from betahat.estimators.squares.curves import CurveFit
-from betahat.estimators.squares.variants import best_effort, quietly, varied
+from betahat.estimators.squares.variants import (
+    finished,
+    quietly,
+    reconsidered,
+    search_notes,
+    varied,
+    weighted_by,
+)
 from betahat.inference.estimate import Estimate, Settled
 from betahat.inference.squares.adjusted import adjusted
 from betahat.inference.squares.counts import Deviance
 from betahat.inference.squares.minimum import Settings
+from betahat.inference.uncertainty.bands import with_errors
 from betahat.models.calls import CurveCall, real_values
-from betahat.models.observations import Observations
+from betahat.models.observations import Labels
 from betahat.models.squares.poisson import START_OFFSET, TINY, DevianceResiduals
-from betahat.results.fit import Fit
 from betahat.solvers.squares.weighting import Weighting
 
-_LARGE_COUNT = 10
+#: Counts with a mean above the first are about normal, and a mean below the second is as good as 0.
+_LARGE_COUNT, _NO_COUNTS = 10, 1e-6
 
 
 def poisson(problem: CurveFit, jacobian: Any, settings: Settings) -> Estimate:
+    """Return the fit by the Poisson likelihood."""
+    _check(problem, jacobian)
+    fit = partial(_fit, problem, jacobian)
+    found = fit(settings)
+    return found if problem.call.parameters.unstarted else reconsidered(found, fit, settings)
+
+
+def _fit(problem: CurveFit, jacobian: Any, settings: Settings) -> Estimate:
     """Minimise the deviance, and end with a weighted fit there, which judges the answer.
 
     Under the weights 1 / mean, least squares has the same solution and Fisher's information.
     """
-    data, parameters = _checked(problem, jacobian), problem.call.parameters
-    local = settings._replace(search=False)
-    found = _least_deviance(problem, jacobian, settings)
-    point = parameters.select(found.params)
+    data, found = problem.data, _least_deviance(problem, jacobian, settings)
+    point = problem.call.parameters.select(found.params)
     with np.errstate(all="ignore"):
         means = np.resize(real_values(problem.call.plain(point)), data.count)
     known = replace(data, scatter=np.sqrt(abs(means) + TINY), weighting=Weighting.SIGMA.value)
     judged = found
     if found.converged:
-        weighted = varied(problem, point, known)
-        judged = quietly(partial(weighted.solve, jacobian, local._replace(callback=None)))
+        solve = partial(varied(problem, point, known).solve, jacobian)
+        judged = finished(solve, settings._replace(callback=None))
+        judged.notes += _pinned(judged, means, problem.labels) + search_notes(found)
     y, used = data.y[data.used], means[data.used]
     # Small counts are far from normal, and chi-square then says nothing.
     unfounded = ("outliers", "chi2_implausible") if used.min() < _LARGE_COUNT else ()
@@ -62,24 +78,45 @@ def poisson(problem: CurveFit, jacobian: Any, settings: Settings) -> Estimate:
     )
 
 
+def _pinned(judged: Estimate, means: Array, labels: Labels) -> tuple[Note, ...]:
+    """Return a note if the fit is held where it is only because no mean may be negative.
+
+    Such a row has all the leverage that a row can have. One in a far tail has none.
+    """
+    empty = judged.observations.used & (means < _NO_COUNTS)
+    if not (empty.any() and judged.curve and judged.converged):
+        return ()
+    pinned = empty & (np.ravel(with_errors(judged, None)[1]) ** 2 > 0.9 * (means + TINY))
+    if not pinned.any() or any(note.code == "at_bound" for note in judged.notes):
+        return ()
+    message = (
+        f"The fitted mean is 0, the least that it can be, at {labels.rows(pinned)}. A symmetric "
+        "error or interval does not hold there: use confint()."
+    )
+    return (Note("at_bound", (), message, True),)
+
+
 def _least_deviance(problem: CurveFit, jacobian: Any, settings: Settings) -> Estimate:
     """Descend from the start, and if there is none or that fails, from a least-squares fit."""
     parameters, search = problem.call.parameters, settings.search
 
-    def descend(start: Array) -> Fit:
-        return _as_deviance(problem, start).solve(jacobian, settings._replace(search=False))
+    def descend(start: Array) -> Estimate:
+        return finished(partial(_as_deviance(problem, start).solve, jacobian), settings)
 
-    ends = []
+    ends: list[Estimate] = []
     if search is not False:
         if not parameters.unstarted:
-            ends.append(best_effort(lambda: descend(parameters.start)))
-        if search or not (ends and ends[0] and (ends[0].converged or settings.callback)):
-            ends.append(best_effort(lambda: descend(_approximate(problem, jacobian, settings))))
-    best = min(filter(None, ends), key=lambda end: (not end.converged, end.rss), default=None)
-    return best or quietly(lambda: descend(parameters.start))
+            with suppress(InputError):  # as when the mean is negative there
+                ends.append(descend(parameters.start))
+        if search or not (ends and (ends[0].converged or settings.callback)):
+            with suppress(InputError):
+                first = _approximate(problem, jacobian, settings)
+                ends.append(descend(parameters.select(first.params)))
+                ends[-1].notes += search_notes(first)
+    return min(ends or [descend(parameters.start)], key=lambda end: (not end.converged, end.rss))
 
 
-def _checked(problem: CurveFit, jacobian: Any) -> Observations:
+def _check(problem: CurveFit, jacobian: Any) -> None:
     data = problem.data
     if data.weighting > Weighting.GAPS or problem.responses or callable(jacobian):
         raise InputError(
@@ -90,7 +127,6 @@ def _checked(problem: CurveFit, jacobian: Any) -> Observations:
             f"{problem.labels.response} is negative at {problem.labels.rows(data.y < 0)}, so it "
             "does not hold counts."
         )
-    return data
 
 
 def _as_deviance(problem: CurveFit, start: Array) -> CurveFit:
@@ -103,9 +139,8 @@ def _as_deviance(problem: CurveFit, start: Array) -> CurveFit:
     return other
 
 
-def _approximate(problem: CurveFit, jacobian: Any, settings: Settings) -> Array:
-    """Return a start from least squares, on counts that are raised to keep the mean positive."""
-    other, y = copy(problem), problem.data.y + START_OFFSET
-    other.data = replace(problem.data, y=y, scatter=1 / (y + 1), weighting=Weighting.WEIGHTS.value)
-    estimate = quietly(partial(other.solve, jacobian, settings._replace(callback=None)))
-    return problem.call.parameters.select(estimate.params)
+def _approximate(problem: CurveFit, jacobian: Any, settings: Settings) -> Estimate:
+    """Fit by least squares, on counts that are raised to keep the mean positive."""
+    y = problem.data.y + START_OFFSET
+    other = varied(problem, None, weighted_by(replace(problem.data, y=y), 1 / (y + 1)))
+    return quietly(partial(other.solve, jacobian, settings._replace(callback=None)))

@@ -13,7 +13,15 @@ from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array
 from betahat.estimators.squares.nonlinear import Problem
-from betahat.estimators.squares.variants import quietly, sealed, searching_last, varied
+from betahat.estimators.squares.responses import judged_apart, on_equal_terms
+from betahat.estimators.squares.variants import (
+    finished,
+    quietly,
+    sealed,
+    search_notes,
+    searching_last,
+    varied,
+)
 from betahat.inference.estimate import Estimate
 from betahat.inference.squares.adjusted import adjusted
 from betahat.inference.squares.minimum import Settings
@@ -45,15 +53,20 @@ def reweighted(
 ) -> Estimate:
     """Return the fit under a loss, or with a noise level for each response."""
     fit = partial(_reweighted, problem, loss, responses, jacobian)
-    return searching_last(fit, problem, settings) if loss else fit(settings)
+    if responses:
+        fit = partial(judged_apart, fit)
+    return searching_last(fit, problem, settings) if loss or responses else fit(settings)
 
 
 def _reweighted(
     problem: Problem, loss: int, responses: tuple[str, ...], jacobian: Any, settings: Settings
 ) -> Estimate:
     """Go on from the least-squares fit, and end with one more, which judges the answer."""
-    first = quietly(partial(problem.solve, jacobian, settings))
-    data = first.observations
+    given: Observations | None = getattr(problem, "data", None)
+    unequal = given and len(responses) > 1 and not given.absolute
+    opening = varied(problem, None, on_equal_terms(given)) if given and unequal else problem
+    first = quietly(partial(opening.solve, jacobian, settings))
+    data = given or first.observations
     if not loss and (data.absolute or len(responses) < 2):
         return first
     if data.weighting == Weighting.COVARIANCE:
@@ -65,11 +78,10 @@ def _reweighted(
     counts = data.used.reshape(-1, len(responses) or 1).sum(axis=0)
     scheme = Reweighting(first.objective, data, loss, first.rank * counts / data.nobs)  # type: ignore[arg-type]
     _check_freedom(counts - scheme.ranks, responses)
-    local = settings._replace(search=False, callback=None)
 
     def final(balance: Balance) -> Estimate:
         other = varied(problem, balance.point, scheme.equivalent(balance))
-        return quietly(partial(other.solve, jacobian, local))
+        return finished(partial(other.solve, jacobian), settings._replace(callback=None))
 
     start = problem.call.parameters.start
     if loss and settings.search is not False and (smooth := _without_spikes(first)):
@@ -85,6 +97,7 @@ def _reweighted(
     if not settled:
         message = "The weights of the rows did not settle. Try another start, or another loss."
         last.converged, last.notes = False, (Note("no_convergence", (), message, True), *last.notes)
+    last.notes += search_notes(first)
     last.evaluations += first.evaluations + scheme.turns
     return _presented(last, scheme, balance, problem, responses)
 

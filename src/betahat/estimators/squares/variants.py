@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -17,9 +17,15 @@ from betahat.inference.estimate import Estimate
 from betahat.inference.squares.minimum import Settings
 from betahat.models.observations import Observations
 from betahat.models.snapshot import Seal
+from betahat.models.squares.exploration import ignoring
 from betahat.results.fit import Fit
+from betahat.solvers.squares.weighting import Weighting
 
 P = TypeVar("P", bound=Problem)
+Method = Callable[[Settings], Estimate]
+
+#: A search has found another minimum only if it leaves at most this share of the misfit.
+_CLEARLY_LESS = 0.95
 
 
 def varied(problem: P, start: Array | None, data: Observations) -> P:
@@ -32,9 +38,14 @@ def varied(problem: P, start: Array | None, data: Observations) -> P:
     return other
 
 
+def weighted_by(data: Observations, weights: Array) -> Observations:
+    """Return the data with these weights in place of their own, and so an unknown noise level."""
+    return replace(data, scatter=weights, weighting=Weighting.WEIGHTS.value)
+
+
 def quietly(solve: Callable[[], Fit]) -> Estimate:
     """Return what a fit reached, converged or not, with no warnings. Its notes are kept."""
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
+    with ignoring(FitWarning):
         try:
             return solve()._estimate
         except ConvergenceError as error:
@@ -51,9 +62,18 @@ def best_effort(solve: Callable[[], Fit]) -> Estimate | None:
         return None
 
 
+def finished(solve: Callable[[Settings], Fit], settings: Settings) -> Estimate:
+    """Solve from a start that is the end of a method's work. Search only to place a step there."""
+    found = quietly(lambda: solve(settings._replace(search=False)))
+    if settings.search is not False and _has(found, "zero_gradient"):
+        found = quietly(lambda: solve(settings._replace(search=None, callback=None)))
+        found.notes = tuple(note for note in found.notes if note.code != "searched")
+    return found
+
+
 def concluded(estimate: Estimate) -> Fit:
     """Return the fit, raising the warnings or the error that its notes call for."""
-    if not estimate.converged and estimate.notes[0].code != "stopped":
+    if not estimate.converged and not _has(estimate, "stopped"):
         raise ConvergenceError(estimate.notes[0].message, Fit(estimate))
     warn(estimate.notes)
     return Fit(estimate)
@@ -72,25 +92,43 @@ def sealed(
     return checked
 
 
-def searching_last(
-    fit: Callable[[Settings], Estimate], problem: Problem, settings: Settings
-) -> Estimate:
+def searching_last(fit: Method, problem: Problem, settings: Settings) -> Estimate:
     """Fit from the user's start, and search only if that ends badly.
 
     It is for methods that begin with plain least squares, whose poor residuals are no reason to.
     """
     if settings.search is not None or problem.call.parameters.unstarted:
         return fit(settings)
-    found = fit(settings._replace(search=False))
-    faults = {note.code for note in found.notes if note.serious} - {"at_bound", "outliers"}
-    if not faults or "stopped" in faults:
+    return reconsidered(fit(settings._replace(search=False)), fit, settings)
+
+
+def search_notes(first: Estimate) -> tuple[Note, ...]:
+    """Return a first stage's note that it searched for starts, which holds for the later ones."""
+    return tuple(note for note in first.notes if note.code == "searched" and note.names)
+
+
+def reconsidered(found: Estimate, fit: Method, settings: Settings) -> Estimate:
+    """Fit again with a search if a fit is plainly poor, by the rules of `search.policy`."""
+    unsound = not found.converged or _has(found, "undetermined", "not_identifiable")
+    if settings.search is not None or _has(found, "stopped") or not (unsound or _is_poor(found)):
         return found
     other = fit(settings._replace(search=True, callback=None))
-    if not other.converged or (found.converged and _misfit(other) > 0.95 * _misfit(found)):
+    better = not found.converged or _misfit(other) < _CLEARLY_LESS * _misfit(found)
+    if not (other.converged and better and (unsound or not _is_poor(other))):
         return found
-    message = "The given start led astray, so these estimates come from a search."
-    other.notes += (Note("searched", (), message),)
+    message = "The first fit went astray, so these estimates come from a search."
+    kept = (note for note in other.notes if note.code != "searched")
+    other.notes = (*kept, Note("searched", (), message))
     return other
+
+
+def _has(estimate: Estimate, *codes: str) -> bool:
+    return any(note.code in codes for note in estimate.notes)
+
+
+def _is_poor(estimate: Estimate) -> bool:
+    too_wide = _has(estimate, "chi2_implausible") and estimate.rss > estimate.dof
+    return too_wide or _has(estimate, "residual_structure")
 
 
 def _misfit(estimate: Estimate) -> float:

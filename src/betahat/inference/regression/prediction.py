@@ -13,11 +13,10 @@ from betahat.core.values import Array
 from betahat.data.table import as_table
 from betahat.formulas.design import broadcast
 from betahat.inference.regression.estimate import RegressionEstimate
-from betahat.inference.uncertainty.bands import scatter_of_new
+from betahat.inference.uncertainty.new_noise import scatter_of_new
 from betahat.inference.uncertainty.wald import quantile
 from betahat.models.regression.families import GAUSSIAN
 from betahat.models.snapshot import floats
-from betahat.models.squares.formula import column_named
 from betahat.solvers.glm.matrices import Matrix, column_of, lengths, moved_by
 from betahat.solvers.glm.sweeps import SLOPE
 
@@ -85,7 +84,7 @@ def predict_at(estimate: RegressionEstimate, new: Any, offset: Any) -> Predictio
             raise InputError("This fit was given an offset, so give offset= for the new rows too.")
         offset = model.wording.offset
     if isinstance(offset, str):
-        offset = column_named(as_table(broadcast(new), (offset,)), offset)
+        offset = as_table(broadcast(new), (offset,)).numbers(offset)
     extra = floats(0.0 if offset is None else offset, "offset")
     if extra.shape not in ((), (1,), x.shape[:1]):
         raise InputError(f"offset has shape {extra.shape}, but there are {x.shape[0]:,} new rows.")

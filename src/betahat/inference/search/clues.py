@@ -114,7 +114,9 @@ class Clues:
             kinds += [height * width, height / width, width**2, width**-2, anything, period, *rates]
         else:
             kinds = [width**x_power if x_power else number] * 4 + [abs(place) ** x_power * number]
-            kinds += {1.0: [place] * 5 + [period], -1.0: rates * 2}.get(x_power, [])
+            kinds += {1.0: [place] * 5 + [period] * 2 + [-10 * span * number], -1.0: rates * 2}.get(
+                x_power, []
+            )
             kinds = [kind * height ** np.nan_to_num(y_power) for kind in kinds]
         values = np.hstack(kinds)[np.arange(count), self.random.integers(len(kinds), size=count)]
         return np.where(self.chance(count, 0.1), -values[:, None], values[:, None])

@@ -47,4 +47,6 @@ def dimensions(model: PythonModel, clues: Clues) -> Array:
         return powers
     found = np.linalg.lstsq(slopes, wanted, rcond=10 * _STEP)[0]
     misses = np.linalg.norm(slopes @ found - wanted, axis=0)
-    return np.where(misses < _MISS * np.linalg.norm(wanted, axis=0), np.round(2 * found) / 2, np.nan)
+    return np.where(
+        misses < _MISS * np.linalg.norm(wanted, axis=0), np.round(2 * found) / 2, np.nan
+    )

@@ -29,7 +29,8 @@ from betahat.solvers.squares.descent import Descent
 
 #: The pool is drawn in this many lots, each of this many points.
 _LOTS, _LOT = 4, 256
-#: The most evaluations of a model in Python, and the most rows times columns of a compiled one.
+#: The most evaluations of a model in Python, for up to six parameters, and the most rows times
+#: columns of a compiled one.
 _PYTHON_BUDGET, _COMPILED_BUDGET = 2500, 4e7
 #: Points of the pool are tried until enough make the model vary, or so many have, or have not.
 _MAX_TRIED, _MAX_FLAT = 100, 20
@@ -92,7 +93,7 @@ class Explorer:
         self.pool = draw_pool(model, self.clues, given)
         self.evaluations, self.linear = 0, np.zeros_like(given)
         self.terms: dict[int, Array] = {}
-        self.rounding = 1e-24 * separation(model, self.linear).outer.signal**2
+        self.rounding = 1e-24 * separation(model, self.linear).outer.signal ** 2
         self._use(model)
 
     def _use(self, model: Model) -> None:
@@ -143,7 +144,7 @@ class Explorer:
         if isinstance(self._part, CompiledModel):
             draws, budget = 20, _COMPILED_BUDGET / (self._part.observations.count + 50) / (size + 1)
         else:
-            draws, budget = 12, _PYTHON_BUDGET
+            draws, budget = 12, _PYTHON_BUDGET * max(size / 6, 1)
         heights = np.array(list(self.terms), float)
         return Plan(self.pool, parts, heights, draws, 3 * effort, int(max(budget, 300) * effort))
 

@@ -32,8 +32,8 @@ def without_start(model: Model, settings: Settings, predictors: Sequence[Array])
         return Run(model, settings)
     search = _Search(model, settings, predictors)
     run = search.best_run(None) or Run(model, settings)
-    names = model.parameters.unstarted
     if not search.explorer.linear.all():
+        names = model.parameters.unstarted
         run.notes += (Note("searched", names, f"A search found starts for {listing(names)}."),)
     return search.reported(run)
 
@@ -113,7 +113,9 @@ class _Search:
         seeds = [first.state.x, self._given] if first else []
         for seed, (rows, effort) in enumerate(_HUNTS):
             with hushed():
-                self.explorer = explorer = Explorer(self._model, self._predictors, self._given, seed)
+                self.explorer = explorer = Explorer(
+                    self._model, self._predictors, self._given, seed
+                )
                 explorer.study(rows)
                 minima = explorer.hunt(seeds, effort)
                 if not len(minima):

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,7 @@ class _Staircase:
         order = np.argsort(values)
         self._values, self._costs = values[order], costs[order]
 
-    def _jumps(self, share: float) -> Array:
+    def _jumps(self, share: float) -> Any:
         """Mark the spans between neighbouring values over which the cost changes by this share."""
         return abs(np.diff(self._costs)) > share * self._costs.min() + self._explorer.rounding
 
@@ -115,9 +116,15 @@ class _Staircase:
         middles, widths = (values[firsts] + values[lasts]) / 2, values[lasts] - values[firsts]
         costs, near = self._costs[firsts], np.argsort(self._costs[firsts])[:_REFITTED]
         rows = self._project(middles[near], max_steps=4)
-        point, best, costs[near] = rows[rows[:, 0].argmin(), 1:], near[rows[:, 0].argmin()], rows[:, 0]
+        point, best, costs[near] = (
+            rows[rows[:, 0].argmin(), 1:],
+            near[rows[:, 0].argmin()],
+            rows[:, 0],
+        )
         point[self._j] = middles[best]
-        walls = np.r_[values[0] == self._bounds[0], self._jumps(1e-9), values[-1] == self._bounds[1]]
+        walls = np.r_[
+            values[0] == self._bounds[0], self._jumps(1e-9), values[-1] == self._bounds[1]
+        ]
         before = np.interp(self._point[self._j], values, self._costs)
         worse = costs[best] > before * (1 + 1e-9) + self._explorer.rounding
         if worse or not (walls[firsts[best]] and walls[lasts[best] + 1]):

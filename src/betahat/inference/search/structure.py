@@ -5,6 +5,7 @@ Both are found from the model's values, so they are found alike for every kind o
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from itertools import islice
 
@@ -32,6 +33,7 @@ def _is_straight(
     values: Function, point: Array, base: Array, linear: Array, j: int, limits: Array
 ) -> bool | None:
     """Move the parameters through zero if bounds allow. Returns None if the j-th has no effect."""
+    # Each moves by a different share of itself, so that their effects cannot cancel.
     wanted = np.where(point == 0, 1, point * -(0.6 + np.arange(len(point)) % 7 / 5))
     wanted = np.where(np.clip(wanted, *limits) == point, -wanted, wanted)
     for _ in range(3):
@@ -40,7 +42,7 @@ def _is_straight(
         if not effect <= 1e-7 * abs(base).max():
             between, end = (values(point + share * move) - base for share in (0.37, 1))
             noise = 1e-13 * (abs(base).max() + abs(end).max())
-            return bool(abs(between - 0.37 * end).max() <= 1e-7 * effect + noise)
+            return bool(abs(between - 0.37 * end).max() <= 1e-7 * effect + noise < math.inf)
         wanted[j] *= 1e12  # its term may be far smaller than the others
     return None
 

@@ -99,11 +99,19 @@ class Inverse(NamedTuple):
     places: Any
     spine: Array
 
-    def root(self) -> Array:
-        """Return the whole of it, transposed."""
-        rows = np.zeros((*self.places.shape, len(self.errors)))
-        np.put_along_axis(rows, self.places[:, None, :], self.blocks.transpose(0, 2, 1), axis=2)
-        return np.concatenate([rows.reshape(-1, len(self.errors)), self.spine])
+    def moves(self, sizes: Array, apart: Any) -> tuple[Array, Array]:
+        """Return the rows of R^-T, and moves of these sizes in the undetermined parameters.
+
+        Only the groups with a parameter at the places `apart` have rows of their own. The others
+        share theirs, which is the same to any value that depends on just one group.
+        """
+        own = self.places.shape[1]
+        kept = np.isin(self.places, apart).any(axis=1)
+        rows = (own * kept * np.cumsum(kept))[:, None] + np.arange(own)
+        root, null = np.zeros((2, rows.max() + 1, len(self.errors)))
+        root[rows[:, None, :], self.places[:, :, None]] = self.blocks
+        null[rows, self.places] = np.where(np.isinf(self.errors), sizes, 0)[self.places]
+        return np.concatenate([root, self.spine]), null[null.any(axis=1)]
 
     def covariance(self) -> Array:
         """Return (J^T J)^-1, with infinite variances for the parameters that are undetermined."""

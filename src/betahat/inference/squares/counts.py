@@ -38,6 +38,18 @@ class Deviance:
         """Return log L, but for a constant."""
         return self.squares.log_likelihood(arguments, 1.0)
 
+    def prediction_limits(self, means: Array, errors: Array, level: float) -> tuple[Array, Array]:
+        """Return quantiles of new counts: negative binomial, for means that have these errors."""
+        from scipy.stats import nbinom
+
+        with np.errstate(all="ignore"):
+            means = np.maximum(means, 1e-100)
+            size = np.clip((means / errors) ** 2, 1e-100, 1e9 * means)
+            low, high = (
+                nbinom.ppf(0.5 + s * level / 2, size, size / (size + means)) for s in (-1, 1)
+            )
+        return np.where(np.isinf(errors), 0, low)[()], np.where(np.isinf(errors), np.inf, high)[()]
+
     def resample(self, estimate: Estimate, generator: Any) -> Iterator[Array]:
         """Yield fits to counts that are drawn from the fitted means."""
         call: Any = self.squares.call
@@ -45,8 +57,5 @@ class Deviance:
         while True:
             function = replace(call.function, counts=generator.poisson(means).astype(float))
             drawn = CurveCall(function, call.parameters, call.identity, call.x)
-            yield (
-                SumOfSquares(drawn, data, best, 0)
-                .descend(data, best, call.parameters.limits())
-                .point
-            )
+            squares = SumOfSquares(drawn, data, best, 0)
+            yield squares.descend(data, best, call.parameters.limits()).point

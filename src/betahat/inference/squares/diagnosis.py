@@ -16,6 +16,9 @@ from betahat.models.squares.residuals import Model
 from betahat.solvers.squares.descent import Stop
 from betahat.solvers.squares.verdict import covariance_tolerance
 
+#: Terms that are this many times as large as the data cancel each other.
+_CANCELLING = 1e3
+
 
 def named(run: Run, mask: Mask) -> tuple[str, ...]:
     """Return the names of the marked free parameters."""
@@ -29,7 +32,7 @@ def bad_start(model: Model, labels: Labels, predictors: list[tuple[str, Array]])
     bad = ~np.isfinite(values) & data.used
     where = f"at the starting values ({parameters.describe(parameters.start)})"
     if parameters.unstarted:
-        where = f"at {parameters.describe(parameters.start)}, where it starts if nothing is better,"
+        where = f"at the default start ({parameters.describe(parameters.start)})"
     if not bad.any():
         return InputError(
             f"The residuals are too large to square {where}. Start nearer the data, or change "
@@ -103,18 +106,21 @@ def uncertainty(run: Run) -> tuple[Covariance, tuple[Note, ...]]:
     stepped = np.isin(np.arange(s.size), list(run.steps))
     found = covariance(s.factor[:-1, :-1], s.norms, survey.idle | stepped, tolerance)
     notes = []
-    if names := named(run, stepped):
-        level = 1 if run.model.observations.absolute else s.spread or 1
-        for j, deviation in run.steps.items():
-            found.matrix[j] = found.matrix[:, j] = 0
-            found.matrix[j, j] = (deviation / level) ** 2
-        found = found._replace(rank=found.rank + len(names))
+    if run.steps:
+        found, names = _with_steps(found, run), named(run, stepped)
         message = (
-            f"The model jumps at {listing(names)}, which is put in the middle of the best gap "
-            "between rows. The error covers the gaps that fit nearly as well."
+            f"The model jumps with {listing(names)}, so each jump is put in the middle of the best "
+            "gap between rows. The error covers the gaps that fit nearly as well."
         )
         notes.append(Note("step_position", names, message))
-    if names := named(run, found.tangled):
+    if (running := _running_off(run, found.tangled)).any():
+        found, names = found.without(running), named(run, running | found.tangled)
+        message = (
+            f"{listing(names)} cannot be told apart: their terms grow without limit and cancel, so "
+            "the best fit lies at infinity and their errors are infinite. Use a simpler model."
+        )
+        notes.append(Note("not_identifiable", names, message, True))
+    elif names := named(run, found.tangled):
         message = (
             f"{listing(names)} cannot be told apart: the data determine only a combination of "
             "them, so their errors are infinite. Fix one, or write the model with fewer."
@@ -127,6 +133,32 @@ def uncertainty(run: Run) -> tuple[Covariance, tuple[Note, ...]]:
         )
         notes.append(Note("undetermined", names, message, True))
     return found, (*notes, *bound_notes(run))
+
+
+def _with_steps(found: Covariance, run: Run) -> Covariance:
+    """Give the position of each step its own variance, as independent of the other parameters."""
+    level = 1 if run.model.observations.absolute else run.state.spread or 1
+    for j, deviation in run.steps.items():
+        found.matrix[j] = found.matrix[:, j] = 0
+        found.matrix[j, j] = (deviation / level) ** 2
+    return found._replace(rank=found.rank + len(run.steps))
+
+
+def _running_off(run: Run, tangled: Mask) -> Mask:
+    """Mark the parameters that change by much of their size as terms grow and cancel.
+
+    As a*exp(-k*x) + c becomes a line, k shrinks as fast as a and c grow. But its effect is so
+    slight beside theirs that it seems to have no part in the null direction.
+    """
+    s = run.state
+    effects = s.norms * abs(s.x)
+    if not (effects[tangled] > _CANCELLING * s.signal).any():
+        return np.zeros_like(tangled)
+    active = effects > 1e-3 * s.signal
+    null = np.linalg.svd(s.factor[:-1, :-1][:, active] / s.norms[active])[2][-1]
+    shares = np.zeros(s.size)
+    shares[active] = abs(null) / effects[active]
+    return shares > 0.1 * shares[tangled].max()  # type: ignore[no-any-return]
 
 
 def bound_notes(run: Run) -> tuple[Note, ...]:

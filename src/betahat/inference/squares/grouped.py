@@ -10,12 +10,12 @@ import numpy as np
 
 from betahat.core.records import Step
 from betahat.core.values import Array, Values
-from betahat.inference.estimate import Estimate, Spread
-from betahat.inference.squares.arrows import DEPENDENT, Arrow
+from betahat.inference.estimate import Estimate, Settled, Spread
+from betahat.inference.squares.arrows import DEPENDENT, Arrow, Inverse
 from betahat.inference.squares.objective import MAX_STEPS, MODEST, NEAR, Minimum, SumOfSquares
 from betahat.models.observations import Observations
 from betahat.models.parameters import Parameters
-from betahat.models.slopes import expanded
+from betahat.models.slopes import expanded, full_covariance
 from betahat.models.squares.groups import Groups
 from betahat.solvers.triangular import length
 
@@ -27,7 +27,7 @@ _FINAL, _CLOSE_ENOUGH = 1e-9, 1e-3
 class GroupedRun:
     """A descent by Levenberg-Marquardt, with the damping of Nielsen (1999).
 
-    The test for the end is the relative offset, as in `solvers.verdict`.
+    The test for the end is the relative offset, as in `solvers.squares.verdict`.
 
     Attributes:
         arrow: at the point reached.
@@ -67,10 +67,8 @@ class GroupedRun:
             resolution = 1e-13 * self.cost + noise * (spread + noise)
             blind = offset**2 <= resolution
             if offset <= tolerance * spread + noise or (blind and offset >= last):
-                self._newton, self._offset = (
-                    np.where(abs(newton) <= MODEST * abs(here.x), newton, 0),
-                    offset,
-                )
+                self._newton = np.where(abs(newton) <= MODEST * abs(here.x), newton, 0)
+                self._offset = offset
                 return True
             if not self._step(newton, least, resolution if blind else 0.0):
                 return offset <= _CLOSE_ENOUGH * spread
@@ -134,6 +132,7 @@ class GroupedSquares(SumOfSquares):
     """The sum of squares of a grouped formula."""
 
     groups: Groups | None = None
+    inverse: Inverse | None = None
 
     rise_where = None  # type: ignore[assignment]  # it would take a difference in every parameter
 
@@ -154,10 +153,30 @@ class GroupedSquares(SumOfSquares):
         return self._run_groups(observations, start, bounds, MAX_STEPS).minimum()
 
     def spread(self, estimate: Estimate) -> Spread:
-        inverse = self._run_groups(
-            self.observations, self.best, self.parameters.limits(), 0
-        ).arrow.inverse()
-        assert inverse
-        sizes = np.where(self.best == 0, 1, self.best)
-        moves = inverse.root(), np.diag(sizes)[np.isinf(inverse.errors)]
-        return Spread(*(expanded(self.parameters, self.best, rows) for rows in moves))
+        return self.compact_spread(range(self.parameters.layout.size))
+
+    def compact_spread(self, places: Any) -> Spread:
+        """Return a spread for values that each depend on one group, or on these parameters."""
+        parameters = self.parameters
+        if self.inverse is None:
+            run = self._run_groups(self.observations, self.best, parameters.limits(), 0)
+            self.inverse = run.arrow.inverse()
+        assert self.inverse
+        apart = np.searchsorted(parameters.free_places, parameters.sources(places))
+        return spread_of(self.inverse, parameters, self.best, apart)
+
+
+def spread_of(inverse: Inverse, parameters: Parameters, point: Array, apart: Any) -> Spread:
+    """Return `Inverse.moves` as moves of all the parameters."""
+    moves = inverse.moves(np.where(point == 0, 1, point), apart)
+    return Spread(*(expanded(parameters, point, rows) for rows in moves))
+
+
+class GroupedCovariance(Settled):
+    """The covariance, which is too large to store, as its `Inverse`, parameters and point."""
+
+    __slots__ = ()
+
+    def __call__(self) -> Array:
+        inverse, parameters, point = self.value
+        return full_covariance(parameters, point, inverse.covariance())

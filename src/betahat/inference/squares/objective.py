@@ -92,13 +92,11 @@ class SumOfSquares:
         try:
             with np.errstate(all="ignore"):
                 if not others.any():
-                    return float(
-                        np.sum(self.observations.weighted(values()) ** 2)
-                    ) - self.cost, point
+                    residuals = self.observations.weighted(values())[0]
+                    return float(residuals @ residuals) - self.cost, point
                 rest = Parameters(unnamed(len(point) - 1), point[others], bounds[:, others])
-                found = self._run(
-                    _in_python(Call(values, rest, None), self.observations), rest.start
-                )
+                reduced = _in_python(Call(values, rest, None), self.observations)
+                found = self._run(reduced, rest.start)
                 values(*rest.expand(found.point))
         except (ArithmeticError, ValueError):  # the user did not ask for a point this far out
             return math.nan, point
@@ -107,20 +105,15 @@ class SumOfSquares:
     def resample(self, estimate: Estimate, generator: Any) -> Iterator[Array]:
         """Yield fits to resampled residuals. A parameter that they let go is put at its bound."""
         from betahat.inference.uncertainty.bootstrap import (
-            resampled,  # which a plain fit need not load
+            resampled,  # a plain fit need not load it
         )
 
         bounds, usual = self.parameters.limits(), estimate.unit_errors[self.parameters.free_places]
-        for observations in resampled(
-            estimate, self.observations, generator, self.values(self.best)
-        ):
-            _, point, errors = self.descend(observations, self.best, bounds)
-            loose = errors > _LOOSE * usual
-            yield (
-                np.where(loose, np.where(point < self.best, *bounds), point)
-                if loose.any()
-                else point
-            )
+        for data in resampled(estimate, self.observations, generator, self.values(self.best)):
+            _, point, errors = self.descend(data, self.best, bounds)
+            if (loose := errors > _LOOSE * usual).any():
+                point = np.where(loose, np.where(point < self.best, *bounds), point)
+            yield point
 
     def spread(self, estimate: Estimate) -> Spread:
         """Factor the covariance from R, which has twice its digits and knows the null space."""
@@ -128,16 +121,22 @@ class SumOfSquares:
         model = self.model_for(self.observations, self.parameters.limits())
         while not model.advance(s, self.best, MAX_STEPS, LOG_LENGTH):
             s.logged = 0
-        names = [
-            name for note in estimate.notes if note.code == "undetermined" for name in note.names
-        ]
-        idle = np.isin(parameters.free.labels, names)
-        _, singular, axes = np.linalg.svd(s.factor[:-1, :-1] / s.norms * ~idle)
-        axes = axes / np.where(idle, 1, s.norms)
-        root, null = axes[: estimate.rank] / singular[: estimate.rank, None], axes[estimate.rank :]
+        idle, steps = (self._noted(estimate, code) for code in ("undetermined", "step_position"))
+        units, rank = np.where(idle | steps, 1, s.norms), estimate.rank - steps.sum()
+        _, singular, turns = np.linalg.svd((s.factor[:-1, :-1] / units * ~idle)[:, ~steps])
+        axes = turns @ np.diag(1 / units)[~steps]
+        # The position of a step has no derivative, and its error was found apart from the others.
+        jumps = np.diag(estimate.unit_errors[parameters.free_places])[steps]
+        root, null = np.concatenate([axes[:rank] / singular[:rank, None], jumps]), axes[rank:]
         sizes = np.where(self.best == 0, 1, abs(self.best))
-        null = null / np.max(abs(null) / sizes, axis=1, keepdims=True)
+        with np.errstate(over="ignore"):
+            null = null / np.max(abs(null) / sizes, axis=1, keepdims=True)
         return Spread(*(expanded(parameters, self.best, moves) for moves in (root, null)))
+
+    def _noted(self, estimate: Estimate, code: str) -> Any:
+        """Mark the free parameters that the notes with some code name."""
+        names = [name for note in estimate.notes if note.code == code for name in note.names]
+        return np.isin(self.parameters.free.labels, names)
 
     def values(self, point: Array) -> Array:
         """Return the model's value for each row."""
@@ -149,9 +148,8 @@ class SumOfSquares:
             with np.errstate(all="ignore"):
                 values = real_values(self.call.plain(self.best)).ravel()
             residuals = self.observations.weighted(np.broadcast_to(values, self.observations.count))
-            if not math.isclose(
-                np.sum(residuals**2), self.cost, rel_tol=1e-2, abs_tol=1e-20 * np.nansum(values**2)
-            ):
+            rounding = 1e-20 * np.nansum(values**2)
+            if not math.isclose(np.sum(residuals**2), self.cost, rel_tol=1e-2, abs_tol=rounding):
                 raise InputError(
                     "The model's function no longer gives the values that were fitted: something "
                     "that it uses has changed. Fit again."

@@ -34,4 +34,7 @@ class Survey:
             survey(cost, s, found)
         self.better = found.better if found.improved else None
         self.idle, self.flat = found.idle > 0, found.flat > 0
+        self.flat &= (
+            s.cost > (1e-10 * s.signal) ** 2
+        )  # no plateau hides a better fit than an exact one
         self.on_bound = (s.x <= s.lower) | (s.x >= s.upper)

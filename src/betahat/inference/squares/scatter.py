@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from betahat.core.notes import Note
-from betahat.core.values import Array, Mask
-from betahat.models.observations import Labels, Observations
-from betahat.solvers.squares.appraisal import PATTERNED, outlier_limit
+from betahat.core.notes import Note, listing
+from betahat.core.values import Array, Index, Mask
+from betahat.models.observations import NOTHING, Labels, Observations
+from betahat.solvers.squares.appraisal import PATTERNED, appraise_block, conclude, outlier_limit
 from betahat.solvers.squares.descent import Descent
 
 if TYPE_CHECKING:
@@ -44,32 +45,23 @@ def is_misfit(run: Run) -> bool:
 
 def faults(run: Run, labels: Labels) -> tuple[Note, ...]:
     """Return a note for each thing that the residuals of a minimum contradict."""
-    s, data, notes = run.state, run.model.observations, []
+    s, model = run.state, run.model
+    return judged(s, model.observations, lambda: model.values(s.x), labels)
+
+
+def judged(
+    s: Descent, data: Observations, values: Callable[[], Array], labels: Labels
+) -> tuple[Note, ...]:
+    """Return the `faults` of a state that has been appraised, given the model's values there."""
+    notes = []
     if abs(_chi_square_deviation(s, data)) > _IMPLAUSIBLE:
-        reduced = s.cost / (data.nobs - s.rank)
-        cause = "the model is wrong or sigma is too small" if reduced > 1 else "sigma is too large"
-        message = (
-            f"The reduced chi-square is {reduced:.3g}, so {cause}. The errors follow sigma as it "
-            f"was given. With weights=1/sigma**2 they would follow the scatter, and be "
-            f"{math.sqrt(reduced):.3g} times as large."
-        )
-        notes.append(Note("chi2_implausible", (), message, True))
+        notes.append(_chi_square_note(s.cost / (data.nobs - s.rank)))
     if s.pattern > PATTERNED:
-        message = (
-            f"The residuals have structure: neighbours agree far more than noise would (z = "
-            f"{s.pattern:.1f}). The model misses something or the noise is correlated, so the "
-            "errors may be too small."
-        )
-        notes.append(Note("residual_structure", (), message, True))
+        notes.append(structure_note(s.pattern))
     elif s.outliers:
-        residuals = abs(data.weighted(run.model.values(s.x))[0])
+        residuals = abs(data.weighted(values())[0])
         if (far := residuals > outlier_limit(s)).any():
-            message = (
-                f"There {'is an outlier' if far.sum() == 1 else 'are outliers'} at "
-                f"{labels.rows(far)}, up to {residuals.max() / _rest(residuals, far):.3g} times "
-                'the scatter of the rest. Check the data, or use loss="huber".'
-            )
-            notes.append(Note("outliers", (), message, True))
+            notes.append(_outlier_note(residuals, far, labels))
     if s.noise > 0.1 * math.sqrt(s.cost) > 0.5 * s.noise:
         message = (
             f"The model's own numerical noise is about {s.noise / math.sqrt(s.cost):.0%} of the "
@@ -79,6 +71,44 @@ def faults(run: Run, labels: Labels) -> tuple[Note, ...]:
     return tuple(notes)
 
 
-def _rest(residuals: Array, far: Mask) -> float:
+def appraised(data: Observations, values: Array, rows: Index, rank: int) -> Descent:
+    """Test the residuals in some rows, which are neighbours in the order given."""
+    signal, residuals = (data.weighted(v)[0, rows] for v in (np.zeros(data.count), values))
+    s, totals = Descent.of_size(1), np.zeros(4)
+    s.cost, s.signal = residuals @ residuals, float(np.linalg.norm(signal))
+    s.rank, s.nobs = rank, len(rows)
+    appraise_block(s, residuals, NOTHING, totals, NOTHING)
+    conclude(s, totals, len(rows), True)
+    return s
+
+
+def structure_note(pattern: float, names: tuple[str, ...] = ()) -> Note:
+    """Return the note on residuals that follow a pattern, naming any responses."""
+    whose = f" of {listing(names)}" if names else ""
+    message = (
+        f"The residuals{whose} have structure: neighbours agree far more than noise would (z = "
+        f"{pattern:.1f}). The model misses something or the noise is correlated, so the errors may "
+        "be too small."
+    )
+    return Note("residual_structure", names, message, True)
+
+
+def _chi_square_note(reduced: float) -> Note:
+    cause = "the model is wrong or sigma is too small" if reduced > 1 else "sigma is too large"
+    message = (
+        f"The reduced chi-square is {reduced:.3g}, so {cause}. The errors follow sigma as it was "
+        "given. With weights=1/sigma**2 they would follow the scatter, and be "
+        f"{math.sqrt(reduced):.3g} times as large."
+    )
+    return Note("chi2_implausible", (), message, True)
+
+
+def _outlier_note(residuals: Array, far: Mask, labels: Labels) -> Note:
     others = residuals[~far & (residuals > 0)]
-    return float(np.sqrt(np.mean(others**2))) if others.size else 1e-300
+    usual = float(np.sqrt(np.mean(others**2))) if others.size else 1e-300
+    message = (
+        f"There {'is an outlier' if far.sum() == 1 else 'are outliers'} at {labels.rows(far)}, up "
+        f"to {residuals.max() / usual:.3g} times the scatter of the rest. Check the data, or use "
+        'loss="huber".'
+    )
+    return Note("outliers", (), message, True)

@@ -27,20 +27,29 @@ from betahat.solvers.squares.weighting import Weighting
 def replicates(estimate: Estimate, draws: int, seed: Any) -> Array:
     """Return a row of all the parameters for each draw."""
     objective = objective_of(estimate, "resample")
-    points = objective.resample(estimate, np.random.default_rng(seed))  # type: ignore[attr-defined]
+    if any(note.code == "step_position" for note in estimate.notes):
+        raise InputError(
+            "The bootstrap does not hold for the position of a step. Leave method out."
+        )
+    try:
+        generator = np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed is {seed!r}, but it must be a whole number from 0 up.") from None
+    points = objective.resample(estimate, generator)  # type: ignore[attr-defined]
     with np.errstate(all="ignore"):
         return np.array([objective.parameters.expand(point) for point in islice(points, draws)])
 
 
-def percentiles(estimate: Estimate, values: Array, level: float) -> Array:
+def percentiles(estimate: Estimate, values: Array, errors: Array, level: float) -> Array:
     """Return limits from replicates, along the first axis. One that is NaN counts against both.
 
     The percentiles are those that would give Student's t in a linear model, and not the normal
-    (Hesterberg, 2015), since plain ones are too narrow in small samples.
+    (Hesterberg, 2015), since plain ones are too narrow in small samples. Whatever has an infinite
+    standard error has no limits, however little it moved from where each fit began.
     """
     rank = max(round(ndtr(-quantile(estimate, level)) * (len(values) + 1)) - 1, 0)
     lowest = [np.where(np.isnan(values), -math.inf, sign * values) for sign in (1, -1)]
-    low, high = np.partition(lowest, rank, axis=1)[:, rank]
+    low, high = np.where(np.isinf(errors), -math.inf, np.partition(lowest, rank, axis=1)[:, rank])
     return np.array([low, -high])
 
 

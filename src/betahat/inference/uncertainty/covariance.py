@@ -17,6 +17,12 @@ class Covariance(NamedTuple):
     rank: int
     tangled: Mask
 
+    def without(self, unknown: Mask) -> Covariance:
+        """Return it with an infinite variance, and no covariances, for some parameters."""
+        matrix = np.where(unknown | unknown[:, None], math.nan, self.matrix)
+        matrix[unknown, unknown] = math.inf
+        return self._replace(matrix=matrix)
+
 
 def covariance(r: Array, norms: Array, idle: Mask, tolerance: float) -> Covariance:
     """Invert J^T J, given R of J = Q R, the norms of its columns and those that have no effect.
@@ -26,7 +32,7 @@ def covariance(r: Array, norms: Array, idle: Mask, tolerance: float) -> Covarian
     generalised inverse gives its variance (Rao, 1962). The others get an infinite one.
     """
     size, active = len(norms), np.flatnonzero(~idle)
-    matrix, tangled = np.full((size, size), math.nan), np.zeros(size, bool)
+    matrix, tangled = np.full((size, size), math.nan), ~idle
     _, singular, directions = np.linalg.svd(r[:, active] / norms[active], full_matrices=False)
     kept = singular > tolerance
     if kept.any():
@@ -36,7 +42,4 @@ def covariance(r: Array, norms: Array, idle: Mask, tolerance: float) -> Covarian
         root = directions[kept] / singular[kept, None] / norms[active]
         with np.errstate(over="ignore"):
             matrix[np.ix_(active, active)] = root.T @ root
-    unknown = np.flatnonzero(idle | tangled)
-    matrix[unknown] = matrix[:, unknown] = math.nan
-    matrix[unknown, unknown] = math.inf
-    return Covariance(matrix, int(kept.sum()), tangled)
+    return Covariance(matrix, int(kept.sum()), tangled).without(idle | tangled)

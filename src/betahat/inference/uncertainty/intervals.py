@@ -16,7 +16,6 @@ from betahat.core.values import Array, Layout
 from betahat.inference.estimate import Estimate
 from betahat.inference.uncertainty import bootstrap, constraints
 from betahat.inference.uncertainty.profiles import Walk, objective_of, parameter_profiles
-from betahat.inference.uncertainty.propagation import propagated
 from betahat.inference.uncertainty.quantities import Quantity, positions
 from betahat.inference.uncertainty.wald import check_level, quantile, wald_table
 
@@ -40,7 +39,7 @@ def request(
     check_level(level)
     if method is None:
         method = estimate.interval_method() if estimate.converged else "wald"
-    if str(method).lower() not in _METHODS:
+    if (method := str(method).lower()) not in _METHODS:
         raise InputError(f"method is {method!r}, but the methods are {listing(_METHODS)}.")
     least = math.ceil(round(2 / (1 - level), 6))
     if method == "bootstrap" and not (isinstance(draws, Integral) and least <= draws <= _MAX_DRAWS):
@@ -48,8 +47,8 @@ def request(
             f"draws is {draws!r}, but at this level it must be a whole number from {least:,} to "
             f"{_MAX_DRAWS:,}."
         )
-    exact = method.lower() == "profile" and estimate.converged and _all_but_exact(estimate)
-    return Request(level, "wald" if exact else method.lower(), draws, seed)
+    exact = method == "profile" and estimate.converged and _all_but_exact(estimate)
+    return Request(level, "wald" if exact else method, draws, seed)
 
 
 def _all_but_exact(estimate: Estimate) -> bool:
@@ -65,7 +64,8 @@ def _all_but_exact(estimate: Estimate) -> bool:
 def chosen_places(layout: Layout, names: str | Iterable[str] | None) -> dict[str, Any]:
     """Return the positions of the parameters that the user named, or of all."""
     places = positions(layout)
-    chosen = layout.names if names is None else [names] if isinstance(names, str) else list(names)
+    names = layout.names if names is None else names
+    chosen = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     check_names("names", chosen, places)
     return {name: places[name] for name in chosen}
 
@@ -76,8 +76,7 @@ def limits(estimate: Estimate, how: Request, places: Iterable[Any]) -> Array:
         return np.array(wald_table(estimate, estimate.errors(), how.level).limits)
     if how.method == "bootstrap":
         replicates = bootstrap.replicates(estimate, how.draws, how.seed)
-        found = bootstrap.percentiles(estimate, replicates, how.level)
-        return np.where(np.isinf(estimate.unit_errors), [[-math.inf], [math.inf]], found)
+        return bootstrap.percentiles(estimate, replicates, estimate.unit_errors, how.level)
     wanted = [int(j) for place in places for j in np.ravel(place)]
     found = _profile_limits(estimate, how.level, wanted)
     for j in set(wanted).difference(objective_of(estimate).parameters.free_places.tolist()):
@@ -102,7 +101,9 @@ def quantity_limits(estimate: Estimate, quantity: Quantity, how: Request) -> tup
     if how.method == "bootstrap":
         replicates = bootstrap.replicates(estimate, how.draws, how.seed)
         values = np.array([quantity(params) for params in replicates])
-        return bootstrap.percentiles(estimate, values, how.level), how.method
+        return bootstrap.percentiles(
+            estimate, values, quantity.errors(estimate), how.level
+        ), how.method
     value = quantity(estimate.params)
     if how.method == "profile":
         objective = objective_of(estimate)
@@ -114,6 +115,5 @@ def quantity_limits(estimate: Estimate, quantity: Quantity, how: Request) -> tup
             target = quantile(estimate, how.level, "profile")
             found = [p.limits(target) for p in constraints.quantity_profiles(estimate, quantity)]
             return np.transpose(found).reshape(2, *value.shape), how.method
-    errors = propagated(estimate, quantity, quantity.slopes(estimate.params))
-    reach = quantile(estimate, how.level) * errors
+    reach = quantile(estimate, how.level) * quantity.errors(estimate)
     return np.array([value - reach, value + reach]), "wald"

@@ -26,6 +26,12 @@ _TOLERANCE = 1e-4
 _LEVEL_AFTER, _ENDLESS_AFTER = 1e3, 1e13
 #: A fall of more than this, in units of the noise variance, shows that there is a better fit.
 _CLEARLY_BETTER = 0.01
+#: A value under this share of the estimate cannot be told from 0 by its distance.
+_NEXT_TO_ZERO = 1e-14
+#: A parameter that has grown so many times is on its way to infinity, and is about to overflow.
+_RUNAWAY, _OVERFLOWING = 1e6, 1e100
+#: With more parameters than this, their covariance would cost more than it saves as a guide.
+_MANY = 200
 
 
 class Point(NamedTuple):
@@ -91,7 +97,7 @@ class Walk:
             point = self._visit(min(distance, self._room, self._short_of_zero()))
             if not point.tau < target * (1 - _TOLERANCE):
                 if (found := self._close_in(point, target)) is not None:
-                    return found
+                    return self._bound if self._has_grown(_OVERFLOWING) else found
             else:
                 self.inside.append(point)
             before, last = self.inside[-2:]
@@ -120,11 +126,9 @@ class Walk:
         profile, last = self._profile, self.inside[-1]
         left = -self._sign * profile.value - last.distance
         straight = last.distance and abs(last.tau * profile.error / last.distance - 1) < 0.1
-        return (
-            math.inf
-            if straight or left <= 1e-6 * abs(profile.value)
-            else last.distance + 0.7 * left
-        )
+        if straight or left <= _NEXT_TO_ZERO * abs(profile.value):
+            return math.inf
+        return last.distance + 0.7 * left
 
     def _close_in(self, outside: Point, target: float) -> float | None:
         """Find the limit short of a point past the target. Return None if it lies farther out."""
@@ -135,9 +139,9 @@ class Walk:
             if abs(latest.tau - target) <= _TOLERANCE * target:
                 return self.value_at(distance if math.isfinite(distance) else latest.distance)
             width = outside.distance - inner.distance
-            if width <= 1e-9 * outside.distance:  # a jump, or the edge of the model's domain
-                ends = self.value_at(inner.distance), self.value_at(outside.distance)
-                return self._across_zero(target) if min(ends) <= 0 <= max(ends) else ends[0]
+            ends = self.value_at(inner.distance), self.value_at(outside.distance)
+            if width <= max(1e-9 * min(outside.distance, abs(ends[0])), 1e-15 * outside.distance):
+                return self._at_break(ends, target)
             if not inner.distance < distance < outside.distance or attempt % 5 == 4:
                 distance = inner.distance + width / 2
             previous, latest = latest, self._visit(distance)
@@ -152,6 +156,18 @@ class Walk:
                     self.inside.append(outside)
                     return None
         return math.nan
+
+    def _at_break(self, ends: tuple[float, float], target: float) -> float | None:
+        """Return the limit where tau jumps between two values, or the model's domain ends."""
+        # If a parameter has run away, it is rounding that ends the profile.
+        runaway, size = self._has_grown(_RUNAWAY), abs(self._profile.value)
+        if min(ends) <= 0 <= max(ends) or (runaway and abs(ends[0]) < 1e-3 * size):
+            return self._across_zero(target)
+        return self._bound if runaway else ends[0]
+
+    def _has_grown(self, factor: float) -> bool:
+        origin = abs(self._profile.origin)
+        return bool((abs(self.inside[-1].params) / factor > origin)[origin > 0].any())
 
     def _across_zero(self, target: float) -> float | None:
         """A profile may break at zero and go on beyond, as a's does where only a*b is known."""
@@ -207,9 +223,11 @@ def parameter_profiles(estimate: Estimate, wanted: list[int]) -> Iterator[tuple[
     objective = objective_of(estimate)
     parameters, origin, labels = objective.parameters, estimate.origin(), estimate.layout.labels
     places, (lower, upper) = parameters.free_places, parameters.limits()
-    errors, covariance = estimate.errors(), estimate.unit_covariance()[np.ix_(places, places)]
-    with np.errstate(all="ignore"):
-        slopes = np.nan_to_num(covariance / covariance.diagonal()[:, None], posinf=0, neginf=0)
+    errors, slopes = estimate.errors(), np.broadcast_to(0.0, (len(places),) * 2)
+    if len(places) <= _MANY:
+        covariance = estimate.unit_covariance()[np.ix_(places, places)]
+        with np.errstate(all="ignore"):
+            slopes = np.nan_to_num(covariance / covariance.diagonal()[:, None], posinf=0, neginf=0)
 
     def rise(j: int, value: float, point: Array) -> tuple[float, Array]:
         point = np.minimum(np.maximum(point, lower), upper)

@@ -14,6 +14,8 @@ from betahat.inference.estimate import Estimate, scaled
 #: Differences move this many standard errors: few enough that the function is straight, and
 #: enough to outweigh the noise of an integrator.
 _STEP = 0.01
+#: Groups come only in formulas, which have no noise.
+_FORMULA_STEP = 1e-3
 
 
 class Slopes(NamedTuple):
@@ -24,18 +26,31 @@ class Slopes(NamedTuple):
 
 
 def propagated(
-    estimate: Estimate, function: Callable[[Array], Any], slopes: Slopes | None = None
+    estimate: Estimate,
+    function: Callable[[Array], Any],
+    slopes: Callable[[], Slopes | None] = lambda: None,
+    places: Any = (),
 ) -> Array:
-    """Return the standard errors of `function(params)`: infinite where it is undetermined."""
+    """Return the standard errors of `function(params)`: infinite where it is undetermined.
+
+    Args:
+        slopes: gives its exact derivatives, if there are any to be had.
+        places: of the parameters that it uses, unless each value depends on one group's alone.
+    """
     with np.errstate(all="ignore"):
         values = np.asarray(function(estimate.params), float)
         if not estimate.converged:
             return np.full(values.shape, math.nan)
-        noise, (root, null) = estimate.noise_level(), estimate.spread()
-        if slopes and slopes.rows is not None and slopes.rows.shape[1] == values.size:
-            changes = root[:, slopes.places] @ slopes.rows
+        noise = estimate.noise_level()
+        squares = getattr(estimate.objective, "squares", estimate.objective)
+        if compact := getattr(squares, "compact_spread", None):
+            (root, null), exact = compact(places), slopes() if len(places) else None
         else:
-            step = _STEP * (noise if noise > 0 else 1e-6)
+            (root, null), exact = estimate.spread(), slopes()
+        if exact and exact.rows is not None and exact.rows.shape[1] == values.size:
+            changes = root[:, exact.places] @ exact.rows
+        else:
+            step = (_FORMULA_STEP if compact else _STEP) * (noise if noise > 0 else 1e-6)
             changes = _differences(function, estimate.params, values, step * root) / step
         errors = scaled(np.sqrt(np.einsum("ij,ij->j", changes, changes)), noise)
         drift = abs(_differences(function, estimate.params, values, 1e-4 * null))

@@ -12,7 +12,8 @@ from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.values import Array, Layout
 from betahat.formulas.parser import parse_expression
-from betahat.inference.uncertainty.propagation import Slopes
+from betahat.inference.estimate import Estimate
+from betahat.inference.uncertainty.propagation import Slopes, propagated
 from betahat.models.calls import Call, real_values
 from betahat.models.parameters import Parameters
 from betahat.models.slopes import exact_slopes
@@ -36,8 +37,11 @@ class Quantity:
         with np.errstate(all="ignore"):
             return real_values(self._function({n: params[j] for n, j in self._places.items()}))
 
-    def slopes(self, params: Array) -> Slopes | None:
-        """Return the exact derivatives, if there are any to be had."""
+    def errors(self, estimate: Estimate) -> Array:
+        """Return the standard errors of its values at the estimates."""
+        return propagated(estimate, self, lambda: self._slopes(estimate.params), self.places)
+
+    def _slopes(self, params: Array) -> Slopes | None:
         names, point = tuple(self._places), params[self.places]
         if not (point.size and np.isfinite(point).all()):
             return None

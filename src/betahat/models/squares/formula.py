@@ -22,11 +22,6 @@ from betahat.models.squares.several import side_by_side
 from betahat.models.squares.summands import formula_terms
 
 
-def column_named(table: Table, name: str) -> Array:
-    """Return the column with this name, or the only one that has it in another letter case."""
-    return table.numbers(name)
-
-
 def response_values(response: Expression, columns: dict[str, Array], labels: Labels) -> Array:
     """Return the left side of a formula, which must be defined wherever its columns are."""
     if response.text in columns:
@@ -113,7 +108,7 @@ class FormulaCurve:
                 x[f"[{column}]"] = self._groups(table, column).reshape(np.shape(labels))
         elif isinstance(new, str | os.PathLike) or hasattr(new, "columns") or _has_fields(new):
             table = as_table(new, needed)
-            x = {name: column_named(table, column) for name, column in self.columns.items()}
+            x = {name: table.numbers(column) for name, column in self.columns.items()}
             x |= {f"[{column}]": self._groups(table, column) for column in self.levels}
         elif len(needed) <= 1 and not self.levels:
             values = floats(new, "new")
