@@ -89,3 +89,10 @@ def test_profiles_cross_the_cutoff_at_the_limits(fit):
     (ax,) = fit.plot_profiles(names="w").axes
     (x, tau), cutoff = lines(ax)["profile"], lines(ax)["95%"][1]
     np.testing.assert_allclose(np.interp(fit.confint()["w"], x, tau), cutoff, 1e-3)
+
+
+def test_a_pole_does_not_flatten_the_data():
+    x = np.linspace(0, 10, 30)
+    y = np.random.default_rng(0).normal(1 / (x - 4.3), 0.1)
+    figure = bh.fit("y ~ a/(x - p)", {"x": x, "y": y}).plot()
+    assert np.ptp(y) < np.ptp(figure.axes[0].get_ylim()) < 2.1 * np.ptp(y)

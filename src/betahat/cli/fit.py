@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -20,25 +21,20 @@ _FIELDS = "params stderr converged cov rss r2 loglik aic nobs dof evaluations ba
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     repeated: dict[str, Any] = {"action": "append", "default": []}
+    known: dict[str, Any] = {"metavar": "COLUMN|NUMBER", "type": _number_or_name}
     add("formula", help='such as "y ~ a*exp(-k*t) + c"; for several responses, join them by ";"')
     add("data", type=Path, help=options.DATA_HELP)
     options.add_parameter_options(parser)
     add("--fixed", metavar="NAME=VALUE", help="a number, or a formula in others", **repeated)
-    add("--sigma", metavar="COLUMN", help="known standard deviations")
+    add("--sigma", help="known standard deviations", **known)
     add("--weights", metavar="COLUMN", help="weights of the squared residuals")
-    add("--sigma-x", metavar="COLUMN", help="known standard deviations of the predictor")
+    add("--sigma-x", help="known standard deviations of the predictor", **known)
     add("--loss", help="huber, soft_l1 or cauchy, to lessen the pull of outliers; or poisson")
-    add(
-        "--search", action=argparse.BooleanOptionalAction, help="always, or never, try other starts"
-    )
+    add("--search", action=argparse.BooleanOptionalAction, help="always or never try other starts")
     add("--method", default="lm", help="lm, gauss-newton, gradient or marquardt")
     add("--max-steps", type=int, metavar="N")
-    add(
-        "--confint", choices=("profile", "bootstrap", "wald"), help="add 95%% limits by this method"
-    )
-    add(
-        "--derive", metavar="FORMULA", help='add a function of them, such as "log(2)/k"', **repeated
-    )
+    add("--confint", choices=("profile", "bootstrap", "wald"), help="add 95%% limits by this")
+    add("--derive", metavar="FORMULA", help='add a quantity such as "log(2)/k"', **repeated)
     add("--save", type=Path, metavar="FILE", help="save the fit as JSON, for betahat.load")
     add("--plot", type=Path, metavar="FILE", help="save data, curve and residuals")
     add("--logx", action="store_true", help="plot on a logarithmic x axis")
@@ -47,6 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--by", metavar="COLUMN", help="fit each group of rows by itself", **repeated)
     add("--out", type=Path, metavar="FILE", help="with --by, write a line for each group as CSV")
     add("--threads", type=int, metavar="N", help="with --by, use this many")
+
+
+def _number_or_name(text: str) -> float | str:
+    with suppress(ValueError):
+        return float(text)
+    return text
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -98,9 +100,8 @@ def _fit_one(arguments: argparse.Namespace, shared: dict[str, Any]) -> None:
 
 def _formulas(text: str) -> list[str]:
     """Split at each semicolon that is not within backticks, and so has an even number after it."""
-    return [part for part in re.split(r";(?=[^`]*(?:`[^`]*`[^`]*)*$)", text) if part.strip()] or [
-        text
-    ]
+    parts = re.split(r";(?=[^`]*(?:`[^`]*`[^`]*)*$)", text)
+    return [part for part in parts if part.strip()] or [text]
 
 
 def _show(result: Fit, arguments: argparse.Namespace, more: dict[str, Any]) -> None:

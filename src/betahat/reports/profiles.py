@@ -24,12 +24,9 @@ _HEADROOM = 1.3
 def plot_profiles(estimate: Estimate, level: float, names: str | Iterable[str] | None) -> Figure:
     """Draw a panel for each free parameter among those named."""
     target = quantile(estimate, level, "profile")
-    places = [
-        j for place in chosen_places(estimate.layout, names).values() for j in np.ravel(place)
-    ]
-    profiles = [
-        p for j, p in parameter_profiles(estimate, places) if not math.isnan(estimate.params[j])
-    ]
+    chosen = chosen_places(estimate.layout, names).values()
+    found = parameter_profiles(estimate, [j for place in chosen for j in np.ravel(place)])
+    profiles = [profile for j, profile in found if not math.isnan(estimate.params[j])]
     if not 0 < len(profiles) <= _MAX_PANELS:
         raise InputError(f"Choose from 1 to {_MAX_PANELS} free parameters to plot, with names=.")
     if not estimate.noise_level() > 0:
@@ -57,11 +54,8 @@ def _draw(ax: Axes, profile: Profile, target: float, level: float) -> None:
     )
     ax.plot(np.r_[left[::-1], right], np.r_[falling[::-1], rising], color=DATA, label="profile")
     span = ax.get_xlim()
-    wald = (
-        profile.value + np.array([-top, 0, top]) * profile.error
-        if profile.error < math.inf
-        else [math.nan] * 3
-    )
+    error = profile.error if profile.error < math.inf else math.nan
+    wald = profile.value + np.array([-top, 0, top]) * error
     ax.plot(wald, [top, 0, top], "--", color="0.5", linewidth=1, label="Wald")
     ax.axhline(target, color=CURVE, linewidth=1, label=f"{100 * level:g}%")
     ax.vlines(limits[np.isfinite(limits)], 0, target, CURVE, "dotted", linewidth=1)

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.core.errors import InputError
-from betahat.core.values import Array
+from betahat.core.values import Array, Index
 from betahat.inference.estimate import Description, Estimate
 from betahat.inference.uncertainty.bands import components
 from betahat.solvers.squares.weighting import Weighting
 
 #: A curve passes through an even grid, and through at most so many of the data's own x.
 _GRID, _OWN = 500, 2000
+#: All the grids together have about this many points, unless that leaves each under the second.
+_ALL_GRIDS, _COARSEST = 20_000, 50
 _BANDS = {
     None: (),
     "confidence": ("confidence",),
@@ -70,7 +72,7 @@ class Chart:
     """A fit laid out against its only predictor, or else against its fitted values."""
 
     def __init__(self, estimate: Estimate, wishes: Wishes) -> None:
-        if wishes.interval not in _BANDS:
+        if wishes.interval not in list(_BANDS):
             raise InputError(
                 f'interval is {wishes.interval!r}, but it must be "confidence", "prediction" or '
                 '"both".'
@@ -104,51 +106,57 @@ class Chart:
         names, codes = about.groups or (("",), None)
         for column, response in enumerate(about.responses or (about.response,)):
             rows = np.flatnonzero(shown[column :: self._width])
-            for group, name in enumerate(names):
-                own = rows if codes is None else rows[codes[rows] == group]
-                if own.size:
-                    own = own * self._width + column
-                    line = self._line(own, column, group) if data.y.size else None
-                    yield Series(response, name, self._points.at(own), line)
+            for group, own in _by_group(rows, codes, len(names)):
+                own = own * self._width + column
+                line = self._line(own, column, group) if data.y.size else None
+                yield Series(response, names[group], self._points.at(own), line)
 
     def _line(self, rows: Any, column: int, group: int) -> Line:
         """Return a smooth curve, or the fitted values joined if the model needs its original x."""
-        x, fitted, curve = self._points.x, self._fitted, self._estimate.curve
+        x, fitted, wishes = self._points.x, self._fitted, self._wishes
         ends = rows[[x[rows].argmin(), x[rows].argmax()]]
         if not self._single:
             return Line(x[ends], x[ends], {}, {})
         rows = np.union1d(rows[:: 1 + len(rows) // _OWN], ends)
         rows = rows[np.argsort(x[rows])]
-        # Several responses may come from an ODE, whose first time says when it starts.
-        span = self.about.predictors[0][1] if self._width > 1 else x[ends]
-        span = span[span > 0] if self._wishes.logx else span
-        even = (np.geomspace if self._wishes.logx else np.linspace)(
-            np.nanmin(span), np.nanmax(span), _GRID
-        )
-        grid = np.union1d(x[rows], even)
-        new, picks = None, rows
-
-        def pick(values: Any) -> Any:
-            return np.ravel(values)[picks]
-
-        # A model may use x.mean(), or hold arrays of the data's length, and so fail or differ.
-        with suppress(Exception), np.errstate(all="ignore"):
-            assert curve
-            if hasattr(curve, "new_at"):
-                values = curve.predict(there := curve.new_at(grid, group), self._estimate.params)
-            else:
-                values = curve.along(there := grid, self._estimate.params)
-            cells = np.arange(len(grid)) * self._width + column
-            values = np.ravel(values)[cells]
-            slack = 1e-3 * np.ptp(fitted[rows])
-            if np.allclose(values[np.searchsorted(grid, x[rows])], fitted[rows], 1e-3, slack):
-                new, picks = there, cells
-        wishes = self._wishes
-        bands = {kind: wishes.predict(new, kind, wishes.level) for kind in _BANDS[wishes.interval]}
+        grid = np.union1d(x[rows], self._even_grid(x[ends]))
+        cells = np.arange(len(grid)) * self._width + column
+        new, values = self._evaluated(grid, group, cells)
+        at_rows = values[np.searchsorted(grid, x[rows])]
+        if not np.allclose(at_rows, fitted[rows], 1e-3, 1e-3 * np.ptp(fitted[rows])):
+            new, grid, cells, values = None, x[rows], rows, fitted[rows]
+        bands = {}
+        for kind in _BANDS[wishes.interval]:
+            _, low, high = wishes.predict(new, kind, wishes.level)
+            bands[kind] = np.ravel(low)[cells], np.ravel(high)[cells]
         parts = components(self._estimate, new) if wishes.components else {}
-        return Line(
-            x[rows] if new is None else grid,
-            fitted[rows] if new is None else values,
-            {kind: (pick(low), pick(high)) for kind, (_, low, high) in bands.items()},
-            {name: pick(part) for name, part in parts.items()},
-        )
+        return Line(grid, values, bands, {name: np.ravel(v)[cells] for name, v in parts.items()})
+
+    def _even_grid(self, ends: Array) -> Array:
+        # Several responses may come from an ODE, whose first time says when it starts.
+        span = self.about.predictors[0][1] if self._width > 1 else ends
+        span, space = (span[span > 0], np.geomspace) if self._wishes.logx else (span, np.linspace)
+        curves = len(self.about.groups[0]) if self.about.groups else 1
+        count = min(max(_ALL_GRIDS // curves, _COARSEST), _GRID)
+        return space(np.nanmin(span), np.nanmax(span), count)
+
+    def _evaluated(self, grid: Array, group: int, cells: Index) -> tuple[Any, Array]:
+        """Return the grid as new predictors, and these cells of the model's values there.
+
+        They are NaN if the model fails, as it may if it holds arrays of the data's length.
+        """
+        curve: Any = self._estimate.curve
+        with suppress(Exception), np.errstate(all="ignore"):
+            new = curve.new_at(grid, group) if hasattr(curve, "new_at") else grid
+            predict = curve.along if new is grid else curve.predict
+            return new, np.ravel(predict(new, self._estimate.params))[cells]
+        return None, np.full(len(grid), np.nan)
+
+
+def _by_group(rows: Index, codes: Any, count: int) -> Iterator[tuple[int, Index]]:
+    """Yield the number and the rows of each group that has any."""
+    parts = [rows]
+    if codes is not None:
+        rows = rows[np.argsort(codes[rows], kind="stable")]
+        parts = np.split(rows, np.searchsorted(codes[rows], np.arange(1, count)))
+    return ((group, own) for group, own in enumerate(parts) if own.size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -109,10 +110,7 @@ def _least_deviance(problem: CurveFit, jacobian: Any, settings: Settings) -> Est
             with suppress(InputError):  # as when the mean is negative there
                 ends.append(descend(parameters.start))
         if search or not (ends and (ends[0].converged or settings.callback)):
-            with suppress(InputError):
-                first = _approximate(problem, jacobian, settings)
-                ends.append(descend(parameters.select(first.params)))
-                ends[-1].notes += search_notes(first)
+            ends += _from_least_squares(problem, descend, jacobian, settings)
     return min(ends or [descend(parameters.start)], key=lambda end: (not end.converged, end.rss))
 
 
@@ -139,8 +137,16 @@ def _as_deviance(problem: CurveFit, start: Array) -> CurveFit:
     return other
 
 
-def _approximate(problem: CurveFit, jacobian: Any, settings: Settings) -> Estimate:
-    """Fit by least squares, on counts that are raised to keep the mean positive."""
-    y = problem.data.y + START_OFFSET
-    other = varied(problem, None, weighted_by(replace(problem.data, y=y), 1 / (y + 1)))
-    return quietly(partial(other.solve, jacobian, settings._replace(callback=None)))
+def _from_least_squares(
+    problem: CurveFit, descend: Callable[[Array], Estimate], jacobian: Any, settings: Settings
+) -> list[Estimate]:
+    """Descend from a fit to the counts, raised by as much as it takes to keep its mean positive."""
+    for offset in START_OFFSET + np.nanmax(problem.data.y) * np.array([0, 0.1, 1]):
+        y = problem.data.y + offset
+        other = varied(problem, None, weighted_by(replace(problem.data, y=y), 1 / (y + 1)))
+        with suppress(InputError):
+            first = quietly(partial(other.solve, jacobian, settings._replace(callback=None)))
+            found = descend(problem.call.parameters.select(first.params))
+            found.notes += search_notes(first)
+            return [found]
+    return []
