@@ -35,6 +35,20 @@ def cases():
         partial(short, separator=";", decimal_comma=True),
         partial(pd.read_csv, sep=";", decimal=","),
     )
+    top = "\N{BYTE ORDER MARK}# Run 7\n# at 20 °C\n"
+    yield (
+        "Windows, comments, an empty last line",
+        lambda path: path.write_text(f"{top}{short()}\n", "utf-8", newline="\r\n"),
+        partial(pd.read_csv, skiprows=2),
+    )
+    labelled = frame.with_columns(
+        g=pl.when(pl.col.x < 0).then(pl.lit("low")).otherwise(pl.lit("high"))
+    )
+    yield (
+        "quoted text, as R writes it",
+        partial(labelled.write_csv, quote_style="non_numeric"),
+        pd.read_csv,
+    )
     yield (
         "aligned with spaces",
         partial(np.savetxt, X=values[:, :2], fmt="%12.5f", header="x y", comments=""),

@@ -56,6 +56,7 @@ SAME_AS_CLEAN = {
     "settings": "sep=;\ntime;12:00\nV;3,5\n" + EUROPEAN,
     "many settings": SETTINGS + CLEAN,
     "comments": "# signal = V exp(-time)\n" + CLEAN.replace("A\n", 'A\n# lamp, 5" off\n') + "#end",
+    "many comments below the header": EUROPEAN.replace("run\n", "run\n" + "# lamp\n" * 70),
     "header in a comment": "# made by np.savetxt\n#" + ALIGNED,
     "units that are also names": "time,signal,run\ns,V,\n" + BODY,
     "no units": "time,signal,run\n-,-,\n" + BODY,
@@ -110,6 +111,19 @@ def test_missing_cells(read, cell):
 def test_a_late_row_of_missing_cells_is_still_a_row(read, separator):
     text = "time,signal\n" + "1,2\n" * 60 + "NA,NA\n\n3,4\n"
     assert np.isnan(read(text.replace(",", separator)).numbers("time")).tolist()[-2:] == [1, 0]
+
+
+def test_a_row_is_blank_only_if_the_other_columns_are_too(read):
+    table = read("time,signal,run\n1,2,A\n,,B\n,,\n3,4,C\n,,D\n\n")
+    np.testing.assert_array_equal(table.numbers("time"), [1, np.nan, 3, np.nan])
+    assert table.variable("run").levels == tuple("ABCD")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("last", ["end", "été"])
+def test_the_encoding_of_a_long_file(read, encoding, last):
+    table = read(("µm,c\n" + "1.25,abc\n" * 20_000 + f"2,{last}\n").encode(encoding))
+    assert (table.numbers("µm").sum(), table.factor("c").levels) == (25_002, ("abc", last))
 
 
 def test_every_digit_is_kept(read):

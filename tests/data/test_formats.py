@@ -111,6 +111,7 @@ NO_HEADER = {
     "title": "Decay\n\n" + BARE,
     "padded title": "Decay,\n" + BARE,
     "comment": "# seconds, volts\n" + BARE,
+    "many comments": "# a test\n" + "# lamp on\n" * 70 + BARE,
     "labels that are also names": BARE.replace("\n", ",a\n"),
     "R's own header": "V1,V2\n" + BARE,
 }

@@ -1,17 +1,15 @@
 """Text files of columns, as people and instruments save them.
 
-charset-normalizer decodes, CleverCSV finds the separator and polars splits the cells. A column
-that is not plainly numbers stays text until it is asked for.
+charset-normalizer decodes, CleverCSV finds a separator that is in doubt, and polars splits the
+cells. A column that is not plainly numbers stays text until it is asked for.
 """
 
 from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from operator import or_
-from typing import Any
+from collections.abc import Sequence
+from itertools import filterfalse
 
 import polars as pl
 
@@ -19,12 +17,20 @@ from betahat.core.errors import InputError
 from betahat.core.notes import listing
 from betahat.core.values import Array
 from betahat.data import text
+from betahat.data.body import Body, Layout, is_filled
 from betahat.data.cells import decimal_marks, parse_numbers
 from betahat.data.columns import ColumnError
 from betahat.data.factors import Factor, of_polars_text
-from betahat.data.header import Heading, Row, by_position, find_heading, names_among
+from betahat.data.header import (
+    ROWS_AS_EVIDENCE,
+    Heading,
+    Row,
+    by_position,
+    find_heading,
+    names_among,
+)
 from betahat.data.names import folded
-from betahat.data.sources import Content, Source
+from betahat.data.sources import Source
 
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|avg|median|sd|stdev|std)\W*", re.I)
 #: A whole number of 16 digits is not plain: it may be an identifier, which a float would round.
@@ -45,25 +51,26 @@ class TextFile:
 
     def __init__(self, source: Source, wanted: Sequence[str]) -> None:
         self._name = source.name
-        head = text.first_lines(source.content)
+        head = text.first_lines(source.content, wanted)
         self._separator = self._sniff(head, wanted)
         rows = self._split_head(head)
-        self.labels, self._header_line, self._lines_above = self._heading(rows, wanted)
-        sample = [row for row in rows if row.line > self._lines_above][:50]
+        self.labels, self._header_line, lines_above = self._heading(rows, wanted)
+        sample = [row for row in rows if row.line > lines_above][:ROWS_AS_EVIDENCE]
         self._marks = self._likely_marks(sample)
         numbered = any(row.starts_with_number for row in sample)
-        body = text.blank_comments(source.content, labels_possible=not numbered)
-        self._all_rows = self._split_body(source.holding(body), self._plain(sample, wanted))
-        self._kept = _filled_rows(self._all_rows)
-        if not self._kept.any():
+        content = text.blank_comments(source.content, lines_above, labels_possible=not numbered)
+        width = len(self.labels)
+        layout = Layout(self._separator, lines_above, width, self._marks, _plain(sample, width))
+        self._body = Body(source.holding(content), layout, self._positions(wanted))
+        if not self._body:
             raise InputError(f"{self._name} has no data below {self._names()}.")
         self._check_cells()
-        self._check_no_summary()
+        if not (last := text.last_line(content)) or _SUMMARY.search(last):
+            self._check_no_summary()
 
     def column(self, position: int) -> pl.Series:
         """Return the cells of one column."""
-        cells = self._all_rows.to_series(position)
-        return cells if self._kept.all() else cells.filter(self._kept)
+        return self._body.column(position)
 
     def to_numbers(self, cells: pl.Series) -> Array:
         """Convert a column, taking the decimal mark from the rest of the file if need be."""
@@ -85,10 +92,7 @@ class TextFile:
 
     def locate(self, row: int) -> str:
         """Say on which line a row of data starts."""
-        index = self._kept.arg_true()[int(row)]
-        above = self._all_rows.head(index).select(pl.col(pl.String))
-        quoted_breaks = sum(int(cells.str.count_matches("\n").sum()) for cells in above)
-        return f"{self.unit} {self._lines_above + 1 + index + quoted_breaks} of {self._name}"
+        return f"{self.unit} {self._body.line_of(int(row))} of {self._name}"
 
     def _sniff(self, head: list[str], wanted: Sequence[str]) -> str:
         return text.sniff_separator(head, wanted)
@@ -122,96 +126,35 @@ class TextFile:
         except csv.Error as error:
             raise InputError(f"{self._name} is not a table: {error}.") from None
 
-    def _plain(self, sample: list[Row], wanted: Sequence[str]) -> set[int]:
-        """Return the positions of the wanted columns that start with nothing but plain numbers."""
-        names = names_among(self.labels, wanted)
-        return {
-            i
-            for i, label in enumerate(self.labels)
-            if folded(label) in names
-            and all(
-                _PLAIN_NUMBER.fullmatch(cell) for row in sample for cell in row.cells[i : i + 1]
-            )
-        }
-
-    def _split_body(self, source: Source, plain: set[int]) -> pl.DataFrame:
-        """Return a row for each line below the header, with one more cell than there are names."""
-        content, separator = source.content, self._separator
-        # A quotation mark that opens no cell stands for inches or seconds.
-        quoted = text.holds(content, f'{separator}"') or text.holds(content, '\n"')
-        if separator == " " and quoted:
-            source = source.holding(text.squeeze_spaces(content))
-        elif separator == " ":
-            source, separator = source.holding(text.mark_ends_of_words(content)), text.END_OF_WORD
-
-        split = partial(
-            pl.read_csv,
-            source.readable,
-            skip_lines=self._lines_above,
-            has_header=False,
-            separator=separator,
-            quote_char='"' if quoted else None,
-            missing_columns="insert",
-            extra_columns="ignore",
-            truncate_ragged_lines=True,
-            raise_if_empty=False,
-            glob=False,
-        )
-        schema = {str(i): pl.String for i in range(len(self.labels) + 1)}
-        if (frame := self._with_numbers(split, schema, plain, content)) is not None:
-            return frame
-        try:
-            return split(schema=schema)
-        except pl.exceptions.PolarsError:
-            lines = list(enumerate(bytes(content).split(b"\n"), 1))[self._lines_above :]
-            place = next((f"Line {n} of " for n, line in lines if line.count(b'"') % 2), "")
-            raise InputError(
-                f'{place}{self._name} has a stray quotation mark ("). Remove it, or double it '
-                "and put the whole cell in quotation marks."
-            ) from None
-
-    def _with_numbers(
-        self, split: Callable[..., pl.DataFrame], schema: Any, plain: set[int], content: Content
-    ) -> pl.DataFrame | None:
-        """Convert the plain columns as they are split. Return None if any cell needs more care."""
-        commas = self._marks == ","
-        if not plain or (commas and text.holds(content, ".")):  # polars would take both marks
-            return None
-        gaps = None if self._separator == " " else dict.fromkeys(map(str, plain), "NA")
-        schema = schema | {str(i): pl.Float64 for i in plain}
-        try:
-            frame = split(schema=schema, decimal_comma=commas, null_values=gaps)
-        except pl.exceptions.PolarsError:
-            return None
-        # A row of NA is not a blank row.
-        return frame if _filled_rows(frame).all() or not text.holds(content, "NA") else None
+    def _positions(self, wanted: Sequence[str]) -> list[int]:
+        """Return the wanted columns and, between spaces, the last, which shows a short row."""
+        names, last = names_among(self.labels, wanted), len(self.labels) - 1
+        found = [i for i, label in enumerate(self.labels) if folded(label) in names]
+        return [*found, last] if self._separator == " " or not found else found
 
     def _check_cells(self) -> None:
         """Refuse rows whose cells cannot be matched to the names with certainty."""
         names = len(self.labels)
-        if self._all_rows.to_series(names).count():
+        if (spare := self.column(names)).count():
             self._refuse(
-                _is_filled(self.column(names)),
+                is_filled(spare),
                 f"more cells than {self._names()}. Name every column, and put any cell that "
                 f"holds a {self._separator!r} in quotation marks.",
             )
         if self._separator == " ":
             self._refuse(
-                ~_is_filled(self.column(names - 1)),
+                ~is_filled(self.column(names - 1)),
                 f"fewer cells than {self._names()}. Where spaces separate the columns, write NA "
                 "for a missing value and quote any name of several words.",
             )
 
     def _check_no_summary(self) -> None:
         """Refuse a spreadsheet's closing row of totals, which would be fitted as one more point."""
-        last_row = self._all_rows.row(-1 if self._kept[-1] else self._kept.arg_true()[-1])
-        for position, cell in enumerate(last_row):
-            if isinstance(cell, str) and _SUMMARY.fullmatch(cell.strip()):
-                labelled = self.column(position).str.strip_chars() == cell.strip()
+        for cells in map(self._body.text_column, range(len(self.labels) + 1)):
+            if _SUMMARY.fullmatch(last := (cells[-1] or "").strip()):
+                labelled = cells.str.strip_chars() == last
                 if labelled.sum() == 1:
-                    self._refuse(
-                        labelled, f"the label {cell.strip()!r}. If it is a summary, remove it."
-                    )
+                    self._refuse(labelled, f"the label {last!r}. If it is a summary, remove it.")
 
     def _refuse(self, faulty: pl.Series, problem: str) -> None:
         if faulty.any():
@@ -219,17 +162,12 @@ class TextFile:
             raise InputError(f"{place[0].upper()}{place[1:]} has {problem}")
 
 
-def _is_filled(cells: pl.Series) -> pl.Series:
-    if cells.dtype.is_float():
-        return cells.is_not_null()
-    return (cells.str.strip_chars() != "").fill_null(False)
-
-
-def _filled_rows(frame: pl.DataFrame) -> pl.Series:
-    """Return which rows are not blank. One column settles most of them."""
-    numbers = next((cells for cells in frame if cells.dtype.is_float()), None)
-    filled = (frame[:, 0] >= "!").fill_null(False) if numbers is None else numbers.is_not_null()
-    if filled.all():
-        return filled
-    doubtful = (~filled).arg_true()
-    return filled.scatter(doubtful, reduce(or_, map(_is_filled, frame[doubtful])))
+def _plain(sample: list[Row], width: int) -> dict[int, str]:
+    """Return the columns that hold plain numbers here, each with its word for a missing one."""
+    found = {}
+    for i in range(width):
+        cells = (cell for row in sample for cell in row.cells[i : i + 1] if cell)
+        words = set(filterfalse(_PLAIN_NUMBER.fullmatch, cells)) or {"NA"}
+        if len(words) == 1 and (word := words.pop()) in _MISSING_LABELS:
+            found[i] = word
+    return found

@@ -13,7 +13,7 @@ from betahat.data.names import folded
 _NUMERIC = re.compile(r"[\W\d]*\d[\W\d]*([eEdD]\W?\d+)?|[-+]?(inf|Inf)\w*")
 #: Instruments and Origin write a row of units under the names, and sometimes one of remarks.
 _MAX_UNIT_ROWS = 2
-_ROWS_AS_EVIDENCE = 100
+ROWS_AS_EVIDENCE = 50
 _BY_POSITION = re.compile(r"[Vv][1-9][0-9]*")
 
 
@@ -147,7 +147,7 @@ def _has_category(row: Row, below: Sequence[Row]) -> bool:
     words = [(i, cell) for i, cell in enumerate(row.cells) if cell.lower() not in MISSING]
     return any(
         other.cells[i] == word
-        for other in below[:_ROWS_AS_EVIDENCE]
+        for other in below[:ROWS_AS_EVIDENCE]
         if len(other.cells) == len(row.cells)
         for i, word in words
     )

@@ -60,7 +60,8 @@ def _choose(book: CalamineWorkbook, source: Source, wanted: Sequence[str]) -> st
         return names[0]
     found: dict[str, frozenset[str]] = {}
     for name in names:
-        rows = list(text.split_rows(text.first_lines(_as_csv(book, name, text.HEAD_LINES)), ","))
+        head = text.first_lines(_as_csv(book, name, text.HEAD_LINES), wanted)
+        rows = list(text.split_rows(head, ","))
         if rows:
             header = find_header(rows, wanted)
             found[name] = header.names if header and header.first_data else frozenset()
