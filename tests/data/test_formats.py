@@ -9,6 +9,7 @@ import pytest
 import xlsxwriter
 
 from betahat.core.errors import InputError
+from betahat.data.factors import label
 from betahat.data.table import as_table
 
 WANTED = ("signal", "a", "k", "time")
@@ -196,6 +197,8 @@ def test_dates_may_name_groups():
     days = as_table({"day": np.array(["2024-02-01", "NaT", "2024-01-31"], "M8[ns]")}, ())
     assert days.factor("day").levels == ("2024-01-31", "2024-02-01")
     assert days.factor("day").codes.tolist() == [1, -1, 0]
+    for day in (DAYS[1], DAYS[1].date(), DAYS.to_numpy()[1]):
+        assert label(day) == "2024-01-31"
 
 
 @pytest.mark.parametrize("labels", [["1:10", "1:20"], ["10-19", "20-29"], ["May", "June"]])

@@ -13,6 +13,9 @@ from betahat.data.columns import DATE, DATES_ADVICE, ColumnError
 #: In lower case. "n.d." and "<0.1" are not here: they say that a value is small, not unknown.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", ".", "-", "--", "?")
 
+#: What may surround a cell of a file without being part of it.
+PADDING = ' \t\r\n\N{NO-BREAK SPACE}"'
+
 _SIGN = "[-+\N{MINUS SIGN}]?"
 _DECIMAL = re.compile(rf"{_SIGN}\d*([.,])\d+([eE]{_SIGN}\d+)?")
 #: 1,250 and 1.250 may be a little over one, or a little over a thousand.
@@ -51,7 +54,9 @@ def parse_numbers(column: pl.Series | Sequence[str], likely_marks: str = ".") ->
     numbers = _parse_plain(cells, mark)
     if numbers.null_count() > cells.null_count():
         rows = (numbers.is_null() & cells.is_not_null()).arg_true()
-        numbers.scatter(rows, _parse_untidy(cells, rows, mark))
+        # Text shows in the first few, which spares tidying a whole column of it.
+        for some in (rows.head(_CELLS_AS_EVIDENCE), rows.slice(_CELLS_AS_EVIDENCE)):
+            numbers.scatter(some, _parse_untidy(cells, some, mark))
     return numbers.to_numpy(writable=True)
 
 
@@ -70,7 +75,7 @@ def _parse_plain(cells: pl.Series, mark: str) -> pl.Series:
 
 def _parse_untidy(column: pl.Series, rows: pl.Series, mark: str) -> pl.Series:
     """Return the numbers in the rows that needed more care, or say why one of them has none."""
-    cells = column.gather(rows).str.strip_chars(' \t\r\n\N{NO-BREAK SPACE}"')
+    cells = column.gather(rows).str.strip_chars(PADDING)
     missing = cells.str.to_lowercase().is_in(MISSING)
     tidy = cells.str.replace_many(_OTHER_SPELLINGS)
     ungrouped = tidy.str.replace_all(rf"[^-+\d{mark}]", "")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
-from datetime import date
+from datetime import date, datetime
 from itertools import filterfalse
 from numbers import Real
 from typing import Any, NamedTuple
@@ -90,6 +90,8 @@ def label(value: object) -> str:
         return LOGICAL[int(value)]
     if isinstance(value, float | np.floating):
         return f"{value + 0.0:.15g}"
+    if isinstance(value, np.datetime64) or (isinstance(value, datetime) and not value.tzinfo):
+        return str(np.datetime_as_string(np.datetime64(value), "auto"))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
@@ -141,12 +143,12 @@ def _collation(text: str) -> tuple[list[int], str, str]:
     return letters, folded, text.swapcase()
 
 
-def of_polars_text(cells: Any, missing: Collection[str] = ("",)) -> Factor:
-    """Return a polars series of text as a factor."""
+def factorize_polars(cells: Any) -> tuple[Codes, list[str]]:
+    """Return the distinct texts of a polars series, after each row's position among them."""
     import polars as pl
 
     labels = cells.drop_nulls().unique().to_list()
-    return of_labels(_polars_codes(cells.cast(pl.Enum(labels))), labels, missing)
+    return _polars_codes(cells.cast(pl.Enum(labels))), labels
 
 
 def _polars_codes(cells: Any) -> Codes:
@@ -166,7 +168,7 @@ def to_variable(column: Any) -> Array | Factor:
         if type(kind).__name__ == "Enum":
             return Factor(_polars_codes(column), tuple(column.dtype.categories))
         if type(kind).__name__ in ("String", "Categorical"):
-            return of_polars_text(column.cast(str))
+            return of_labels(*factorize_polars(column.cast(str)))
     if hasattr(kind, "storage") and column.dtype.type is str:  # pandas' text
         codes, labels = column.factorize()
         return of_labels(codes, labels.tolist())

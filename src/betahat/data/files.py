@@ -18,9 +18,9 @@ from betahat.core.notes import listing
 from betahat.core.values import Array
 from betahat.data import text
 from betahat.data.body import Body, Layout, is_filled
-from betahat.data.cells import decimal_marks, parse_numbers
+from betahat.data.cells import PADDING, decimal_marks, parse_numbers
 from betahat.data.columns import ColumnError
-from betahat.data.factors import Factor, of_polars_text
+from betahat.data.factors import Factor, factorize_polars, of_labels
 from betahat.data.header import (
     ROWS_AS_EVIDENCE,
     Heading,
@@ -83,9 +83,8 @@ class TextFile:
         try:
             return self.to_numbers(cells)
         except ColumnError:
-            factor = of_polars_text(
-                cells.str.strip_chars(' \t\r\N{NO-BREAK SPACE}"'), _MISSING_LABELS
-            )
+            codes, labels = factorize_polars(cells)
+        factor = of_labels(codes, [label.strip(PADDING) for label in labels], _MISSING_LABELS)
         # Alone, an F is more likely to be "female" than "false".
         initials = min(map(len, factor.levels), default=0) == 1 and factor.levels != ("F", "T")
         return factor if initials else factor.as_logical()

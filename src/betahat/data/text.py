@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import re
 import unicodedata
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -89,7 +90,9 @@ def _to_utf8(raw: bytes) -> bytes | None:
     # The threshold and the ranking are made for prose, and a table looks like noise to them.
     readings = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=10)
     reading = min(readings, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    return None if reading is None else str(reading).encode()
+    if reading is None:
+        return None
+    return raw.removeprefix(BOM_UTF8) if reading.encoding == "utf_8" else str(reading).encode()
 
 
 def first_lines(text: Content, wanted: Sequence[str]) -> list[str]:
