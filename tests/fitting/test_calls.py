@@ -131,6 +131,11 @@ def test_a_step_to_where_a_python_float_turns_complex_is_rejected():
     assert fit.params["p0"] == pytest.approx(0.01)
 
 
+def test_a_list_as_start_needs_a_function_of_one_vector():
+    with pytest.raises(bh.InputError, match=r"takes \(a, k\), but start is not a dict"):
+        bh.least_squares(lambda a, k: Y - decay(T, a, k), [3, 1])
+
+
 def test_a_formula_takes_one_start_for_each_parameter():
     with pytest.raises(bh.InputError, match="a is given 2 values"):
         bh.fit("y ~ a*exp(-k*t)", {"t": T, "y": Y}, start={"a": [1, 2]})

@@ -17,7 +17,7 @@ from betahat.core.options import check_fixed
 from betahat.core.values import Array, Layout
 from betahat.data.columns import DATES_ADVICE
 from betahat.models.parameters import Parameters
-from betahat.models.signature import by_position, signature_of, unnamed
+from betahat.models.signature import Signature, by_position, signature_of, unnamed
 from betahat.models.snapshot import LARGE, holds_dates, lend, map_parts, spare
 
 
@@ -143,22 +143,28 @@ def call_on_unknowns(
         constants = dict(zip(others, args, strict=False))
         missing = [name for name in others[len(args) :] if name in signature.required]
         if missing or len(args) > len(others):
-            raise InputError(
-                f"The function takes ({', '.join(signature.names)}), but start names "
-                f"({', '.join(map(str, start))}) and args has {len(args)} values. With a dict as "
-                "start the function takes each unknown by name; with a list it takes one vector."
-            )
+            raise _misfit(signature, f"names ({', '.join(map(str, start))})", args)
         layout, values, positional = signature.match(function, dict(start), fixed, tuple(constants))
         bound = _with_constants(function, (), constants)
         parameters = Parameters(layout, values, bounds, fixed)
         return Call(by_position(bound, layout.names, positional), parameters, signature)
     if start is None:
         raise InputError("Give start: a dict of named values, or a sequence.")
+    if len(signature.required) > 1 + len(args):
+        raise _misfit(signature, "is not a dict", args)
     bound = _with_constants(function, args, {})
     if not isinstance(start, list | tuple) and np.ndim(start) != 1:  # one number, or a matrix
         layout = Layout(signature.positional[:1] or ["p0"]) if np.ndim(start) else unnamed(1)
         return Call(bound, Parameters(layout, [start], bounds, fixed), signature)
     return VectorCall(bound, Parameters(unnamed(len(start)), start, bounds, fixed), signature)
+
+
+def _misfit(signature: Signature, start: str, args: Sequence[Any]) -> InputError:
+    return InputError(
+        f"The function takes ({', '.join(signature.names)}), but start {start} and args has "
+        f"{len(args)} values. With a dict as start the function takes each unknown by name; with a "
+        "list it takes one vector."
+    )
 
 
 def _with_constants(

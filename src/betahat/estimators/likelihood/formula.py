@@ -29,7 +29,7 @@ from betahat.models.likelihood.loglik import LogLikelihood, some_rows, without_r
 from betahat.models.observations import Labels, Observations, observe
 from betahat.models.parameters import Grouped, Parameters, starts_for
 from betahat.models.snapshot import floats
-from betahat.models.squares.formula import FormulaCurve, response_values
+from betahat.models.squares.formula import FormulaCurve, check_scalars, response_values
 
 
 class FormulaProblem(LikelihoodProblem):
@@ -61,6 +61,7 @@ class FormulaProblem(LikelihoodProblem):
             bounds = {} if bounds is None else bounds  # which has each start spread over its groups
         starts = starts_for(layout, start, fixed)
         parameters = Parameters(layout, starts, bounds, fixed)
+        check_scalars(parameters.layout, [parameter for parameter, _ in grouped.values()])
         if formula.distribution:
             sample = Sample(formula, columns, parameters)
             sample.check(lambda mask: self.labels.rows(self.in_all_rows(mask)))

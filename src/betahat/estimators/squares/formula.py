@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -24,7 +23,7 @@ from betahat.models.calls import CurveCall
 from betahat.models.observations import Labels, observe
 from betahat.models.parameters import Grouped, Parameters, starts_for
 from betahat.models.snapshot import floats
-from betahat.models.squares.formula import FormulaCurve, response_values
+from betahat.models.squares.formula import FormulaCurve, check_scalars, response_values
 from betahat.results.fit import Fit
 
 
@@ -74,7 +73,7 @@ class FormulaFit(CurveFit):
             layout = Grouped(layout.names, (), {p: levels[c] for p, c in grouped.values()})
         parameters = Parameters(layout, starts_for(layout, start, fixed), bounds, fixed)
         if not parameters.simple:
-            _check_scalars(parameters.layout, [parameter for parameter, _ in grouped.values()])
+            check_scalars(parameters.layout, [parameter for parameter, _ in grouped.values()])
         self.curve = FormulaCurve(system.models, used, parameters, grouped, levels, x)
         self.call = CurveCall(self.curve, parameters, system.models, x)
 
@@ -198,15 +197,6 @@ def bind_system(
             f"The columns are {listing(map(repr, available), 20)}."
         )
     return columns, Layout(parameters)
-
-
-def _check_scalars(layout: Layout, grouped: list[str]) -> None:
-    for name, shape in zip(layout.names, layout.shapes, strict=True):
-        if math.prod(shape) > 1 and name not in grouped:
-            raise InputError(
-                f"{name} is given {math.prod(shape)} values, but in a formula it is one number. "
-                f"For one in each group, write {name}[column]."
-            )
 
 
 def _check_ties(columns: dict[str, str], fixed: Mapping[str, Any]) -> None:

@@ -19,7 +19,7 @@ from betahat.inference.squares.probes import Survey
 from betahat.inference.squares.scatter import may_have_faults
 from betahat.models.squares.residuals import Model
 from betahat.solvers.squares.descent import LOG_LENGTH, Descent, Method, Stop
-from betahat.solvers.squares.survey import MAX_RESTARTS
+from betahat.solvers.squares.restarts import exhaust, needs_survey
 from betahat.solvers.squares.verdict import examine
 
 METHODS = {
@@ -103,26 +103,26 @@ class Run:
             self.doubtful = not settings.discreet and may_have_faults(s, model.observations)
         else:
             self.steps = steps or {}
-            self._follow_probes()
+            if not exhaust(self):
+                self.state.stop = Stop.STALLED
 
-    def _follow_probes(self) -> None:
-        model, s = self.model, self.state
-        for restarts_left in range(MAX_RESTARTS, -1, -1):
-            if s.stop not in (Stop.CONVERGED, Stop.STALLED) or (s.stop == _CONVERGED and s.plain):
-                return
-            self.survey = Survey(model, s, self.steps)
-            if self.survey.better is None:
-                return
-            if not restarts_left:
-                s.stop = Stop.STALLED
-                return
-            self._logs.append(s.log[: s.logged].copy())
-            previous, s = s, Descent.of_size(s.size)
-            s.steps, s.evaluations = previous.steps, previous.evaluations
-            self.state, better, self.survey = s, self.survey.better, None
-            if self._descend(better) == Stop.BAD_START:  # it is finite, but its derivatives are not
-                self.state, previous.stop, previous.logged = previous, Stop.STALLED, 0
-                return
+    def finds_better(self) -> bool:
+        """Survey the end of the descent, if it needs that, and say whether it has a lower point."""
+        s = self.state
+        self.survey = Survey(self.model, s, self.steps) if needs_survey(s) else None
+        return self.survey is not None and self.survey.better is not None
+
+    def restart(self) -> bool:
+        """Descend from that point, unless its derivatives are not finite."""
+        assert self.survey
+        previous, s = self.state, Descent.of_size(self.state.size)
+        self._logs.append(previous.log[: previous.logged].copy())
+        s.steps, s.evaluations, previous.logged = previous.steps, previous.evaluations, 0
+        self.state, better, self.survey = s, self.survey.better, None
+        assert better is not None
+        if self._descend(better) == Stop.BAD_START:
+            self.state = previous
+        return self.state is s
 
     @property
     def answered(self) -> bool:

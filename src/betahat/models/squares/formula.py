@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
-from betahat.core.values import Array
+from betahat.core.values import Array, Layout
 from betahat.data.table import Table, as_table
 from betahat.formulas.expression import Expression
 from betahat.models.calls import CurveCall
@@ -20,6 +21,16 @@ from betahat.models.parameters import Parameters
 from betahat.models.snapshot import floats
 from betahat.models.squares.several import side_by_side
 from betahat.models.squares.summands import formula_terms
+
+
+def check_scalars(layout: Layout, grouped: list[str]) -> None:
+    """Refuse several values for a parameter of a formula, unless it differs by group."""
+    for name, shape in zip(layout.names, layout.shapes, strict=True):
+        if math.prod(shape) > 1 and name not in grouped:
+            raise InputError(
+                f"{name} is given {math.prod(shape)} values, but in a formula it is one number. "
+                f"For one in each group, write {name}[column]."
+            )
 
 
 def response_values(response: Expression, columns: dict[str, Array], labels: Labels) -> Array:
