@@ -8,7 +8,9 @@ import tracemalloc
 import warnings
 
 import numpy as np
-from scipy.optimize import OptimizeWarning, curve_fit, root
+import pandas as pd
+from scipy.optimize import OptimizeWarning, curve_fit, least_squares, leastsq, root
+from scipy.special import kl_div
 
 import betahat as bh
 from benchmarks.timing import best_times, duration
@@ -100,6 +102,46 @@ def beside_others(label, f, x, y, start):
     report(label, len(y), jobs, {"curve_fit": LOOPED, "Optimistix": MAPPED})
 
 
+def other_jobs(count=10_000):
+    """Time a table, a robust loss, counts and profiles, each beside a loop that does the same."""
+    x, y, start = peaks(count)
+    table = pd.DataFrame({"well": np.arange(count).repeat(64), "x": np.tile(x, count)})
+    table["y"], formula = y.ravel(), "y ~ a*exp(-0.5*((x - m)/s)^2) + c"
+    photons = np.random.default_rng(0).poisson(20 * y.clip(0.1))
+    batch, first = bh.fit_many(peak, x, y, start), table[: 64 * LOOPED]
+
+    def by_group():
+        return [curve_fit(peak, own["x"], own["y"], start) for _, own in first.groupby("well")]
+
+    def robust(row):
+        return least_squares(lambda p: peak(x, *p) - row, start, loss="huber", f_scale=0.1345)
+
+    def poisson(row):
+        def residuals(p):
+            mean = peak(x, *p)
+            return np.sign(mean - row) * np.sqrt(2 * kl_div(row, mean))
+
+        return leastsq(residuals, [60, 0, 1, 10], full_output=True)
+
+    pairs = {
+        "groups of a frame": (
+            lambda: bh.fit_many(formula, table, by="well", start=start),
+            by_group,
+        ),
+        "peaks under Huber's loss": (
+            lambda: bh.fit_many(peak, x, y, start, loss="huber"),
+            lambda: list(map(robust, y[:LOOPED])),
+        ),
+        "peaks of photon counts": (
+            lambda: bh.fit_many(peak, x, photons, [60, 0, 1, 10], loss="poisson"),
+            lambda: list(map(poisson, photons[:LOOPED])),
+        ),
+    }
+    for label, (ours, theirs) in pairs.items():
+        report(f"{count:,} {label}", count, {"betahat": ours, "SciPy": theirs}, {"SciPy": LOOPED})
+    report(f"{count:,} profiles", count, {"betahat": lambda: batch.confint(names="width")}, {})
+
+
 def circle_and_parabola(p, squared_radius, width):
     return [p[0] ** 2 + p[1] ** 2 - squared_radius, p[1] - p[0] ** 2 / width]
 
@@ -172,6 +214,7 @@ def main():
     beside_others("100,000 Gaussian peaks of 64 points", peak, *peaks(100_000))
     beside_others("100,000 spots of 7 x 7 pixels", spot, *spots(100_000))
     beside_others("100,000 dose-response curves of 20 points", dose_response, *doses(100_000))
+    other_jobs()
     equations(100_000)
     growth()
     screen()

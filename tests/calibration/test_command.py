@@ -54,6 +54,7 @@ def test_no_answer_gives_status_1_and_the_best_point(tmp_path, capsys):
     ("old", "new", "message"),
     [
         ("files =", "file =", "unknown field `file`"),
+        ('"{a} {k} {c}\\n"', '{ file = "absent" }', "there is no template"),
         ("lower = 0", "lowest = 0", "parameter k"),
         ("a = 1", "a = 1,5", "line 10"),
         ("a = 1", "a = { lower = 0 }", "needs a start for a"),

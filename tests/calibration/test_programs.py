@@ -138,6 +138,12 @@ def test_mistakes_are_named(tmp_path, changes, message):
         calibrate(toy.program(tmp_path, **changes))
 
 
+@pytest.mark.parametrize("option", [{"journal": True}, {"workdir": 3}, {"fixed": ["c"]}])
+def test_options_of_the_wrong_kind_are_named(option):
+    with pytest.raises(bh.InputError, match=f"^{next(iter(option))} "):
+        calibrate(toy.decay, **option)
+
+
 def test_fortran_numbers_are_read(tmp_path):
     (tmp_path / "out").write_bytes(b"\xb0 E=-0.15D+02\r\nE=1.5-102\nE=2.d0\nE=3e1\n")
     assert list(Pattern("out", r"E=(\S+)", 4)(tmp_path)) == [-15, 1.5e-102, 2, 30]

@@ -95,11 +95,10 @@ class Job:
         if not path.is_file():
             raise InputError(f"There is no job file {path}.")
         try:
-            job: _Job = self._checked(
-                tomllib.loads(read_utf8(path).decode().lstrip("\ufeff")), _Job
-            )
+            document = tomllib.loads(read_utf8(path).decode().lstrip("\ufeff"))
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path.name} is not valid TOML: {error}.") from None
+        job: _Job = self._checked(document, _Job)
         self.cluster = job.cluster
         if job.cluster and (job.cluster.scheduler is None) == (job.cluster.system is None):
             raise InputError(f"{path.name}: [cluster] needs either scheduler or system.")
@@ -163,6 +162,8 @@ class Job:
         )
 
     def _text(self, name: str) -> str:
+        if not self._place(name).is_file():
+            raise InputError(f"{self._path.name}: there is no template {self._place(name)}.")
         return self._place(name).read_bytes().decode("utf-8-sig", "surrogateescape")
 
     def _target(self, target: _Target, reference: int | None) -> tuple[dict[str, Array], list[Any]]:

@@ -18,6 +18,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
+from betahat.core.options import check_fixed
 from betahat.core.records import Step
 from betahat.core.values import Layout
 from betahat.estimators.squares.qualified import qualified
@@ -26,7 +27,7 @@ from betahat.inference.calibration.run import Calibration
 from betahat.inference.estimate import Description, Estimate, Settled
 from betahat.inference.squares.minimum import settings
 from betahat.models.executors import opened
-from betahat.models.external.batches import Runner
+from betahat.models.external.dispatch import Dispatcher
 from betahat.models.external.evaluations import Evaluations
 from betahat.models.external.journal import Journal
 from betahat.models.external.model import ProgramModel
@@ -89,18 +90,18 @@ def calibrate(
     budget = _count("max_evaluations", max_evaluations) or math.inf
     parameters, data = _parameters(start, bounds, fixed), _target(target, sigma, weights, labels)
     parts = _parts(program, parameters, by_name=hasattr(start, "keys"))
-    folder = None if workdir is None else _folder(Path(workdir).expanduser().absolute())
+    folder = None if workdir is None else _folder(_path("workdir", workdir))
     with ExitStack() as stack:
         chosen = _executor(stack, executor, _count("workers", workers), parts)
-        runner = Runner(parts, parameters.layout, chosen, folder, [None] * len(parts))
+        dispatcher = Dispatcher(parts, parameters.layout, chosen, folder, [None] * len(parts))
         record = None
         best = Path(folder or tempfile.gettempdir(), f"betahat-best-{uuid.uuid4().hex[:8]}.json")
         if journal is not None:
-            path = Path(journal).expanduser().absolute()
-            source = {**runner.identity(), "number of targets": data.count}
+            path = _path("journal", journal)
+            source = {**dispatcher.identity(), "number of targets": data.count}
             record = stack.enter_context(closing(Journal(path, source)))
             best = path.with_name(f"{path.stem}.best.json")
-        evaluations = Evaluations(runner, parameters, data, record, budget)
+        evaluations = Evaluations(dispatcher, parameters, data, record, budget)
         evaluations.begin()
         watch = Progress(evaluations, parameters, data, best, progress)
         run = Calibration(ProgramModel(evaluations, parameters, data, broyden, watch.moved), how)
@@ -119,10 +120,11 @@ def _count(option: str, value: Any) -> int | None:
 
 
 def _parameters(start: Any, bounds: Any, fixed: Mapping[str, Any] | None) -> Parameters:
+    check_fixed(fixed)
     if hasattr(start, "keys"):
         values = dict(start) | {name: None for name in fixed or () if name not in start}
         parameters = Parameters(Layout(values), list(values.values()), bounds, fixed)
-    elif np.ndim(start) == 1:
+    elif isinstance(start, list | tuple) or np.ndim(start) == 1:
         parameters = Parameters(unnamed(len(start)), list(start), bounds, fixed)
     else:
         raise InputError("Give start: a dict of named values, or a sequence.")
@@ -161,6 +163,12 @@ def _parts(program: Any, parameters: Parameters, by_name: bool) -> list[Bundle |
     if unused and not (tied or any(map(callable, given))):
         raise InputError(f"No template has {listing(f'{{{name}}}' for name in unused)}.")
     return [own.bundle() if isinstance(own, Program) else Function(own, by_name) for own in given]
+
+
+def _path(option: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{option} is {value!r}, but it must be a path.")
+    return Path(value).expanduser().absolute()
 
 
 def _folder(path: Path) -> Path:

@@ -83,12 +83,5 @@ class Solution(Reported):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Work out the history, as machine code cannot be pickled."""
-        facts = self.method, self.backend, self.evaluations, Settled(self.history)
-        return type(self), (
-            self._title,
-            self.params,
-            self._value,
-            *facts,
-            self.notes,
-            self.converged,
-        )
+        facts = self.method, self.backend, self.evaluations, Settled(self.history), self.notes
+        return type(self), (self._title, self.params, self._value, *facts, self.converged)

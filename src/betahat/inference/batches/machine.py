@@ -87,13 +87,22 @@ class CompiledChunk:
 
     def descend(self, starts: Array, max_steps: int, *, surveyed: bool = True) -> Records:
         """Fit each row from its start."""
+        records = self._fit(starts, max_steps, surveyed)
+        records["misfit"] = records["rss"]
+        invert_factors(records)
+        return records
+
+    def minima(self, starts: Array, max_steps: int) -> tuple[Array, Array]:
+        """Return only the cost and the point that each row reaches."""
+        records = self._fit(starts, max_steps, surveyed=False)
+        return records["rss"], records["x"]
+
+    def _fit(self, starts: Array, max_steps: int, surveyed: bool) -> Records:
         records, size = tallied(self._model, self._chunk), self._size
         records["x"] = starts
         states = Descent.of_size(size).memory, Findings.of_size(size)
         fits.fit_rows(self.sheet, *states, max_steps, surveyed, cells(records))
         self._code.confirm(records["x"], records["status"] == Status.OK)
-        records["misfit"] = records["rss"]
-        invert_factors(records)
         return records
 
     def hunt(self, plan: Plan, linear: Array, given: Array, seeds: Array) -> Records:

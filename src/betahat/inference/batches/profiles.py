@@ -37,8 +37,7 @@ def profile_limits(fitter: Fitter, j: int, chunk: Chunk) -> Array:
         own = take(chunk, rows)
         points = np.clip(points, *np.hsplit(own["bounds"], 2))
         own["bounds"][:, j] = own["bounds"][:, j + points.shape[1]] = points[:, j]
-        found = CompiledChunk(model, own).descend(points, _MAX_STEPS, surveyed=False)
-        return found["rss"], found["x"]
+        return CompiledChunk(model, own).minima(points, _MAX_STEPS)
 
     with np.errstate(all="ignore"):
         return np.column_stack([_Walk(chunk, j, side).limits(cost) for side in (-1, 1)])

@@ -26,13 +26,13 @@ from betahat.solvers.batch.records import cells
 Job = Callable[[Chunk], Any]
 
 #: In seconds: the time that a chunk should take, and the wait for a progress bar.
-_SPELL, _PATIENCE = 0.05, 2.0
+_CHUNK_TIME, _BAR_DELAY = 0.05, 2.0
 #: The first chunk of compiled rows. Later rows may be slower, so chunks grow by this at most.
-_FIRST, _GROWTH = 256, 8
+_FIRST_ROWS, _GROWTH = 256, 8
 #: An executor is given at least this many chunks where the rows allow, and at most so many at once.
 _SHARES = 64
 #: The most rows in a chunk.
-_MOST = 2**14
+_MOST_ROWS = 2**14
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Runner:
         def read(part: Index) -> Chunk:
             return rows.read(part) | {key: values[part] for key, values in more.items()}
 
-        with _Queue(rows, index, _FIRST if compiled else 1, self.progress) as queue:
+        with _Queue(rows, index, _FIRST_ROWS if compiled else 1, self.progress) as queue:
             if self.executor is not None:
                 executor = queue.enter_context(opened(self.executor))
                 queue.size = -(-queue.total // _SHARES)
@@ -69,13 +69,13 @@ class Runner:
 
             def work(part: Index) -> Any:
                 began, result = time.perf_counter(), job(read(part))
-                share = min(_SPELL / (time.perf_counter() - began), _GROWTH)
+                share = min(_CHUNK_TIME / (time.perf_counter() - began), _GROWTH)
                 queue.size = max(int(share * len(part)), 1)
                 return result
 
             # A function in Python gains nothing from threads, and may not be safe on them.
             threads = (self.threads or numba.config.NUMBA_NUM_THREADS) if compiled else 1
-            if threads == 1 or queue.total <= _FIRST:
+            if threads == 1 or queue.total <= _FIRST_ROWS:
                 for part in queue.parts():
                     queue.store(out, part, work(part))
             else:
@@ -94,10 +94,11 @@ class _Queue(ExitStack):
         self._bar: Any = None
 
     def parts(self) -> Iterator[Index]:
+        """Yield the rows of each chunk."""
         first = 0
         while first < self.total:
             # The last chunks are smaller, so that no thread is left to finish alone.
-            size = min(self.size, _MOST, max((self.total - first) // 3, 4 * _FIRST))
+            size = min(self.size, _MOST_ROWS, max((self.total - first) // 3, 4 * _FIRST_ROWS))
             places = np.arange(first, min(first + size, self.total))
             part = self._rows.chunkful(places if self._index is None else self._index[places])
             first += len(part)
@@ -124,6 +125,7 @@ class _Queue(ExitStack):
                 future.cancel()
 
     def store(self, out: Any, part: Index, result: Any) -> None:
+        """Put a chunk's results in their places, and count them as done."""
         whole = part[-1] - part[0] == len(part) - 1
         if out.dtype.names:  # NumPy copies records field by field, which is slow
             out, result = cells(out), cells(result)
@@ -133,7 +135,7 @@ class _Queue(ExitStack):
             self._bar.update(len(part))
         elif not self._first_ended:  # which may have been spent compiling
             self._first_ended = time.perf_counter()
-        elif self._progress and time.perf_counter() > self._first_ended + _PATIENCE:
+        elif self._progress and time.perf_counter() > self._first_ended + _BAR_DELAY:
             from tqdm import tqdm
 
             style = {"desc": "Batch", "unit": " rows", "unit_scale": True, "mininterval": 0.5}

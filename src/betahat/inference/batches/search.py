@@ -132,20 +132,18 @@ def _search_rows(fitter: Fitter, strategy: Strategy, chunk: Chunk) -> Records:
 def _is_better(fitter: Fitter, new: Records, old: Records) -> Any:
     """A sound fit gives way only to one whose residuals look like noise: it may be on purpose.
 
-    An answer gives way to a failure only if that shows it to be far from the best.
+    A failure counts as better than an answer only if it shows that to be far from the best.
     """
     with np.errstate(all="ignore"):
         ratio = (new["misfit"] / new["total"]) / (old["misfit"] / old["total"])
     dof = np.maximum(old["nobs"] - old["x"].shape[1], 1)
-    noticeable = _NOTICEABLE / dof
-    lower = (ratio < 1 - noticeable) & (old["misfit"] > 1e-26 * old["squares"])
-    rescued = (
-        (old["fault"] == Fault.FAILED) & (new["fault"] < Fault.FAILED) & ~(ratio > 1 + noticeable)
-    )
+    lower = (ratio < 1 - _NOTICEABLE / dof) & (old["misfit"] > 1e-26 * old["squares"])
+    decisive = _DECISIVE / dof
+    had, has = old["fault"] < Fault.FAILED, new["fault"] < Fault.FAILED
+    rescued = has & ~had & ~(ratio > 1 + decisive)
     unsound = (old["fault"] > Fault.MISFIT) | (old["flat"] > 0)
     allowed = unsound | (new["fault"] == 0) | bool(fitter.search)
-    ruined = (old["fault"] < Fault.FAILED) & (new["fault"] == Fault.FAILED)
-    allowed &= ~ruined | (ratio < 1 - _DECISIVE / dof)
+    allowed &= has | ~had | (ratio < 1 - decisive)
     return (old["status"] == Status.BAD_START) | rescued | (lower & allowed)
 
 

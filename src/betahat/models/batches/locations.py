@@ -41,7 +41,10 @@ _SCALES = (
     (False, np.negative),
 )
 
+#: A part of x with this many values or fewer for each point is taken to hold its coordinates.
 _MAX_COORDINATES = 4
+#: A parameter is moved by this share of the span of the axis, to see its effect.
+_NUDGE = 1 / 64
 
 
 class Location(NamedTuple):
@@ -117,7 +120,7 @@ class _Axis:
         x = with_parts(call.x, {self._part: self._whole})
         moved, values = CurveCall(call.function, call.parameters, None, x), []
         for side in (1, -1):
-            point[place] = of_x(to_x(centre + side * self._span / 64))
+            point[place] = of_x(to_x(centre + side * _NUDGE * self._span))
             values.append(real_values(moved.plain(point)))
         return abs(values[0] - values[1]).ravel()
 
@@ -129,13 +132,15 @@ class _Axis:
         moved = self._effect(place, of_x, u + span / 3, middle + span / 3)
         if not (0 < size < np.inf and _largest(abs(moved - here)) < 1e-6 * size):
             return False
-        far = 20 * span if not self._log else min(20 * span + 10, 100)
-        at = {
-            offset: _largest(self._effect(place, of_x, np.full_like(u, middle + offset), middle))
-            for offset in (-far, far, -span / 64, -span / 4, span / 4)
-        }
-        dies_away = not (at[far] > 0.02 * size or at[-far] > 0.02 * size)
+
+        def effect_at(offset: float) -> float:
+            return _largest(self._effect(place, of_x, np.full_like(u, middle + offset), middle))
+
+        far = min(20 * span + 10, 100) if self._log else 20 * span
+        dies_away = not (effect_at(far) > 0.02 * size or effect_at(-far) > 0.02 * size)
+        no_pole = effect_at(-_NUDGE * span) < 1e3 * size
         peak = u.flat[np.nanargmax(here)] if here.size == u.size else middle
         # A decay's time would pass all else, but its effect is lopsided on a logarithmic axis.
-        even = not self._log or abs(at[span / 4] - at[-span / 4]) <= 1e-3 * at[span / 4]
-        return dies_away and even and at[-span / 64] < 1e3 * size and abs(peak - middle) < span / 3
+        above, below = effect_at(span / 4), effect_at(-span / 4)
+        even = not self._log or abs(above - below) <= 1e-3 * above
+        return bool(dies_away and no_pole and even and abs(peak - middle) < span / 3)

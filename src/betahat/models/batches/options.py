@@ -26,7 +26,7 @@ class ParameterOptions(NamedTuple):
 def entries(start: Any, rows: Rows) -> Any:
     """Return a start as a dict or a list with an entry for each parameter, or as None."""
     if start is None or hasattr(start, "keys"):
-        return start if start is None else {name: start[name] for name in start.keys()}  # noqa: SIM118
+        return start if start is None else dict(start)
     if isinstance(start, list | tuple) and len({np.shape(entry) for entry in start}) > 1:
         return list(start)
     array = np.atleast_1d(start)

@@ -144,8 +144,8 @@ class Groups(Rows):
         self._order = order = order[~self.unlabelled[order]]
         if not order.size:
             raise InputError(f"No row of the data has a value for {listing(factors)}.")
-        codes = codes[:, order]
-        self._firsts = np.flatnonzero(np.diff(codes, prepend=-1).any(axis=0))
+        codes = codes.take(order, axis=1)
+        self._firsts = np.flatnonzero(np.append(True, (codes[:, 1:] != codes[:, :-1]).any(axis=0)))
         self._counts = np.diff(self._firsts, append=len(order))
         self._factors = {
             name: Factor(own[self._firsts], factor.levels)
@@ -177,9 +177,8 @@ class Groups(Rows):
             raise InputError(
                 f"{name} has shape {values.shape}, but the data have {len(self.unlabelled):,} rows."
             )
-        self._columns[key] = np.append(
-            np.broadcast_to(values, len(self.unlabelled))[self._order], math.nan
-        )
+        ordered = np.broadcast_to(values, len(self.unlabelled))[self._order]
+        self._columns[key] = np.append(ordered, math.nan)  # which `read` pads with
 
     def chunkful(self, index: Index) -> Index:
         padded = np.maximum.accumulate(self._counts[index]) * np.arange(1, len(index) + 1)
@@ -209,9 +208,9 @@ class Groups(Rows):
     def labels(self) -> dict[str, Any]:
         columns = {}
         for name, (codes, levels, _) in self._factors.items():
-            values = list(map(_as_written, levels))
-            textual = any(isinstance(value, str) for value in values)
-            columns[name] = (np.array(levels, object) if textual else np.array(values))[codes]
+            textual = any(isinstance(_as_written(level), str) for level in levels)
+            values = np.array(levels, object) if textual else np.array([*map(_as_written, levels)])
+            columns[name] = values[codes]
         return columns
 
 

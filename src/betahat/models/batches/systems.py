@@ -14,6 +14,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
+from betahat.core.options import check_fixed
 from betahat.models.batches.options import (
     ParameterOptions,
     RowOptions,
@@ -67,6 +68,7 @@ class RowSystem:
 
 def read_system(f: Any, args: Any, options: ParameterOptions) -> tuple[RowSystem, Rows]:
     """Take the first reading of the arrays under which f gives one value for each unknown."""
+    check_fixed(options.fixed)
     named, start = are_named(f, args), options.start
     given = dict(args if named else enumerate(args if isinstance(args, tuple | list) else [args]))
     kinds = {key: kind for key, value in given.items() if (kind := _kind_of_array(value))}

@@ -10,7 +10,7 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.values import Array
 from betahat.models.external import resumption
-from betahat.models.external.batches import Runner
+from betahat.models.external.dispatch import Dispatcher
 from betahat.models.external.journal import Journal, Key, packed
 from betahat.models.external.parts import FailedRunError, Outcome, check_outputs
 from betahat.models.observations import Observations
@@ -32,13 +32,13 @@ class Evaluations:
 
     def __init__(
         self,
-        runner: Runner,
+        dispatcher: Dispatcher,
         parameters: Parameters,
         data: Observations,
         journal: Journal | None,
         budget: float,
     ) -> None:
-        self._runner, self._parameters, self._data = runner, parameters, data
+        self._dispatcher, self._parameters, self._data = dispatcher, parameters, data
         self._journal, self.budget, self._used = journal, budget, data.used
         self._known = journal.read() if journal else {}
         self._landmarks = resumption.Landmarks(self._known, parameters.layout.size)
@@ -51,8 +51,8 @@ class Evaluations:
     def begin(self) -> None:
         """Check the journal, and evaluate the start, which settles each program's count."""
         resumed = self._take_up_journal()
-        if len(self._runner.parts) == 1:
-            self._settle([self._data.count])
+        if len(self._dispatcher.parts) == 1:
+            self._record_counts([self._data.count])
         point = packed(self._parameters.expand(self._parameters.start))
         keys = self._keys(point)
         for _ in range(resumption.TRIES):
@@ -84,13 +84,13 @@ class Evaluations:
         """Return the outputs at a point that has been evaluated, or NaN."""
         keys = self._keys(packed(self._parameters.expand(point)))
         found = [values for key in keys if (values := self._known[key].values) is not None]
-        return (
-            np.concatenate(found) if len(found) == len(keys) else np.full(len(self._used), np.nan)
-        )
+        if len(found) < len(keys):
+            return np.full(len(self._used), np.nan)
+        return np.concatenate(found)
 
     def note_noise(self, sample: Array) -> None:
         """Keep each output's noise, by which to check the journal when it is next taken up."""
-        self._state("noise", sample.tolist())
+        self._record_fact("noise", sample.tolist())
 
     def forget_last_failures(self) -> None:
         """Let another run try again what failed last, as the cause may lie with the machines."""
@@ -101,14 +101,14 @@ class Evaluations:
         if not self._journal or all(own.values is None for own in self._known.values()):
             return False
         if counts := self._journal.fact("counts"):
-            self._share_out(counts)
-            resumption.check(self._journal, self._known, self._runner, self._data)
+            self._expect_counts(counts)
+            resumption.check(self._journal, self._known, self._dispatcher, self._data)
         else:  # the run was stopped in its first evaluation, which nothing has vouched for
             self._forget(list(self._known))
         return bool(counts)
 
     def _keys(self, point: bytes) -> list[Key]:
-        return [(part, point) for part in range(len(self._runner.parts))]
+        return [(part, point) for part in range(len(self._dispatcher.parts))]
 
     def _allowed(self, point: Array) -> bool:
         lower, upper = self._parameters.bounds.reshape(2, -1)
@@ -122,7 +122,7 @@ class Evaluations:
         missing = [key for point in new for key in self._keys(point) if key not in self._known]
         if missing:
             self.before_running()
-            with closing(self._runner.run(missing)) as outcomes:
+            with closing(self._dispatcher.run(missing)) as outcomes:
                 for key, outcome in outcomes:
                     if self._journal:
                         self._journal.record(key, outcome)
@@ -133,6 +133,7 @@ class Evaluations:
         self._tally([key for point in new for key in self._keys(point)])
 
     def _tally(self, keys: list[Key]) -> None:
+        """Note a batch's failures. Those since the last batch that had none are the late ones."""
         failed = [key for key in keys if self._known[key].values is None]
         self.failures += [self._known[key] for key in failed]
         if keys and not failed:
@@ -148,22 +149,22 @@ class Evaluations:
         try:
             check_outputs(np.concatenate(found), self._used)
         except FailedRunError as error:
-            return (
-                f"{error}, with {' + '.join(str(len(values)) for values in found)} from the parts"
-            )
-        self._settle(list(map(len, found)))
+            counts = " + ".join(str(len(values)) for values in found)
+            return f"{error}, with {counts} from the parts"
+        self._record_counts(list(map(len, found)))
         return None
 
-    def _settle(self, counts: list[int]) -> None:
-        self._share_out(counts)
-        self._state("counts", counts)
+    def _record_counts(self, counts: list[int]) -> None:
+        self._expect_counts(counts)
+        self._record_fact("counts", counts)
 
-    def _share_out(self, counts: list[int]) -> None:
-        self._runner.needed = np.split(self._used, np.cumsum(counts)[:-1])
+    def _expect_counts(self, counts: list[int]) -> None:
+        """Have each run checked for its program's count of outputs."""
+        self._dispatcher.needed = np.split(self._used, np.cumsum(counts)[:-1])
 
-    def _state(self, name: str, value: object) -> None:
+    def _record_fact(self, name: str, value: object) -> None:
         if self._journal:
-            self._journal.state(name, value)
+            self._journal.record_fact(name, value)
 
     def _forget(self, keys: list[Key]) -> None:
         if self._journal:

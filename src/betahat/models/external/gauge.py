@@ -87,16 +87,8 @@ class Gauge:
         s, places = self._s, np.arange(self._s.size)
         # Uneven, so that effects do not cancel.
         shares: Array = (0.5 + places * _GOLDEN % 1) * (-1.0) ** places
-        line = Line(
-            self._evaluate,
-            self._norm,
-            s.x,
-            self._here(),
-            self.variation,
-            shares * s.x,
-            s.lower,
-            s.upper,
-        )
+        here, bounds = self._here(), (s.lower, s.upper)
+        line = Line(self._evaluate, self._norm, s.x, here, self.variation, shares * s.x, *bounds)
         self._unmoved, self._level = s.x == 0, self._norm(line.values)
         found = line.noise(spacing) if s.x.any() else None
         if self._unmoved.any() and not (found and found.slope):
@@ -111,7 +103,7 @@ class Gauge:
         return self._evaluations.at(points, near=self._s.x)
 
     def _here(self) -> Array:
-        return self._evaluate(self._s.x[None].copy())[0]  # type: ignore[no-any-return]
+        return np.asarray(self._evaluate(self._s.x[None].copy())[0])
 
     def _norm(self, change: Array) -> float:
         return float(np.linalg.norm(self._data.weighted_changes(change)))

@@ -16,6 +16,8 @@ from betahat.solvers.squares.descent import Descent
 
 #: The moves, as shares of the parameters' sizes.
 _SHARES = np.array([0.02, -0.02, 0.15, -0.15])
+#: The other directions get this many steps in which to undo their part.
+_CORRECTIONS = 5
 
 
 def lower_point(
@@ -35,11 +37,11 @@ def lower_point(
     if not hopes.min() < np.sum((here + jacobian.correction(here) @ jacobian.rows) ** 2) - margin:
         return None
     point, residual = points[hopes.argmin()], found[hopes.argmin()]
-    for _ in range(5):
+    for _ in range(_CORRECTIONS):
         point = (point + jacobian.correction(residual)).clip(s.lower, s.upper)
         before, residual = residual, residuals(point[None])[0]
         if residual @ residual < s.cost - margin:
-            return point  # type: ignore[no-any-return]
+            return np.asarray(point)
         if not residual @ residual < before @ before:
             break
     return None

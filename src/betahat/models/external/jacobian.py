@@ -42,7 +42,7 @@ class Jacobian:
         self.rows = self._without_null(rows)
 
     def _without_null(self, rows: Array) -> Array:
-        return rows - (self.null * self.errors**2).T @ (self.null @ rows)  # type: ignore[no-any-return]
+        return np.asarray(rows - (self.null * self.errors**2).T @ (self.null @ rows))
 
     def roughness(self) -> float:
         """Return the largest relative error of a row."""
@@ -62,7 +62,7 @@ class Jacobian:
         """Return the shortest Gauss-Newton step for these residuals, or for each row of them."""
         left, singular, right = np.linalg.svd(self.rows * self.sizes[:, None], full_matrices=False)
         kept = slice(self.rank)
-        return -(residuals @ right[kept].T / singular[kept]) @ left.T[kept] * self.sizes  # type: ignore[no-any-return]
+        return np.asarray(-(residuals @ right[kept].T / singular[kept]) @ left.T[kept] * self.sizes)
 
     def tethers(self) -> Array:
         """Return more columns, each a weak penalty on a step's part along one null direction.
@@ -74,4 +74,4 @@ class Jacobian:
             return np.empty((len(self.rows), 0))
         weakest = np.linalg.svd(self.rows * self.sizes[:, None], compute_uv=False)[self.rank - 1]
         basis = np.linalg.qr((self.null / self.sizes).T)[0] * ~self.idle[:, None]
-        return 0.03 * weakest * basis / self.sizes[:, None]  # type: ignore[no-any-return]
+        return np.asarray(0.03 * weakest * basis / self.sizes[:, None])

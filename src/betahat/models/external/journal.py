@@ -95,7 +95,7 @@ class Journal:
             rows = self._db.execute("SELECT json FROM facts WHERE name = ?", (name,)).fetchall()
             return json.loads(rows[0][0]) if rows else None
 
-    def state(self, name: str, value: Any) -> None:
+    def record_fact(self, name: str, value: Any) -> None:
         with self._transaction():
             self._set(name, value)
 

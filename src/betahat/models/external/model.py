@@ -58,8 +58,10 @@ class ProgramModel:
         self._data = observations.y, observations.scatter, observations.weighting
         self._residuals = np.empty((1, observations.count))
         self._x = parameters.start
-        self._here = self._trial = np.zeros(observations.count)
-        self._gain = self._good_radius = self._wide_radius = 0.0
+        self._here = self._trial = np.zeros(observations.count)  # weighted residuals
+        self._gain = 0.0  # the share of its promise that the last trial achieved
+        # The radius after the last step that went well, and one that is sure to leave the noise.
+        self._good_radius = self._wide_radius = 0.0
         self._probed_at = math.inf  # the cost at which the null directions were last probed
         self.peak_effects, self.peak_rank = np.zeros(len(self._x)), 0
 
@@ -112,6 +114,7 @@ class ProgramModel:
         return False
 
     def sharpen(self, s: Descent) -> bool:
+        """Try the cheapest remedy that is left for a stall, or make sure of an apparent end."""
         stalled = s.offset > s.enough and s.offset**2 > s.resolution
         if s.updated:
             s.radius = max(s.radius, self._good_radius)  # it was J that failed

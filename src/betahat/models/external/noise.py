@@ -14,6 +14,8 @@ from betahat.solvers.squares.descent import EPSILON
 #: Places along the line. They are uneven, or the rounding of a straight line could be straight.
 _PLACES = np.array([1.0, -0.83, 2.13, -1.91, 0.47, -1.37, 1.61, -0.41, 2.71, -2.53, 3.17, -3.07])
 _DEGREE = 3
+#: Outputs are too coarse for the spacing if over this share of them repeat from place to place.
+_REPEATS = 0.3
 
 
 class Noise(NamedTuple):
@@ -58,7 +60,7 @@ class Line(NamedTuple):
                 spacing /= 30
                 continue
             steps = np.diff(changes[np.argsort(places)], axis=0)[:, changes.any(axis=0)]
-            coarse = not steps.size or np.mean(steps == 0) > 0.3
+            coarse = not steps.size or np.mean(steps == 0) > _REPEATS
             latest, curves = self._fit(places, changes, spacing)
             coarse = coarse and latest.size <= self.variation / 30  # or it has left for a plateau
             if coarse and narrowed:

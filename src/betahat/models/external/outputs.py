@@ -43,7 +43,7 @@ class Pattern:
             )
         if self.relative_to is None:
             return values
-        return np.delete(values - values[self.relative_to - 1], self.relative_to - 1)  # type: ignore[no-any-return, unused-ignore]
+        return np.asarray(np.delete(values - values[self.relative_to - 1], self.relative_to - 1))
 
     def _number(self, word: str) -> float:
         try:

@@ -50,7 +50,7 @@ class Program:
         home: PathLike = ".",
     ) -> None:
         self.command = _arguments(command)
-        files = [files] if isinstance(files, str | os.PathLike) else files
+        files = [files] if isinstance(files, str | os.PathLike) else files or ()
         self._home = Path(home).absolute()
         self.files = [Path(os.path.normpath(self._home / Path(f).expanduser())) for f in files]
         if not (isinstance(templates, Mapping) and templates):

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.models.external.batches import Runner
+from betahat.models.external.dispatch import Dispatcher
 from betahat.models.external.journal import Journal, Key, unpacked
 from betahat.models.external.parts import Outcome
 from betahat.models.observations import Observations
@@ -22,21 +22,21 @@ TRIES = 4
 
 
 def check(
-    journal: Journal, recorded: dict[Key, Outcome], runner: Runner, data: Observations
+    journal: Journal, recorded: dict[Key, Outcome], dispatcher: Dispatcher, data: Observations
 ) -> None:
     """Run each program once more where it ran last, and refuse the journal if it disagrees.
 
     They may differ by the recorded noise. A journal too young to know that takes a second run.
     """
     latest = {key[0]: key for key, outcome in recorded.items() if outcome.values is not None}
-    noise, ends = journal.fact("noise"), np.cumsum([0, *map(len, runner.needed)])
+    noise, ends = journal.fact("noise"), np.cumsum([0, *map(len, dispatcher.needed)])
 
     def norm(part: int, change: Array) -> float:
         whole = np.zeros(data.count)
-        whole[ends[part] : ends[part + 1]] = np.where(runner.needed[part], change, 0)
+        whole[ends[part] : ends[part + 1]] = np.where(dispatcher.needed[part], change, 0)
         return float(np.linalg.norm(data.weighted_changes(whole)))
 
-    for key, again in dict(_reruns(journal, runner, list(latest.values()))).items():
+    for key, again in dict(_reruns(journal, dispatcher, list(latest.values()))).items():
         part, before = key[0], np.asarray(recorded[key].values)
         miss = norm(part, again - before)
         if miss <= 100 * EPSILON * norm(part, again):
@@ -44,19 +44,21 @@ def check(
         if noise:
             scatter = np.array(noise[ends[part] : ends[part + 1]])
         else:
-            scatter = dict(_reruns(journal, runner, [key]))[key] - again
+            scatter = dict(_reruns(journal, dispatcher, [key]))[key] - again
         # The estimate of the noise is itself uncertain, the more so if the outputs are few.
         if not miss <= (5 + 30 / len(again)) * norm(part, scatter):
             raise journal.refusal(
-                f"failed its check: run again, {runner.parts[part]} gave outputs that differ from "
-                f"the recorded ones by up to {np.nanmax(abs(again - before)):.3g}, so the program "
-                "or its reader has changed"
+                f"failed its check: run again, {dispatcher.parts[part]} gave outputs that differ "
+                f"from the recorded ones by up to {np.nanmax(abs(again - before)):.3g}, so the "
+                "program or its reader has changed"
             )
 
 
-def _reruns(journal: Journal, runner: Runner, keys: list[Key]) -> Iterator[tuple[Key, Array]]:
+def _reruns(
+    journal: Journal, dispatcher: Dispatcher, keys: list[Key]
+) -> Iterator[tuple[Key, Array]]:
     for _ in range(TRIES):
-        outcomes = dict(runner.run(keys))
+        outcomes = dict(dispatcher.run(keys))
         yield from ((key, own.values) for key, own in outcomes.items() if own.values is not None)
         if not (keys := [key for key in keys if outcomes[key].values is None]):
             return

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from betahat.core.errors import InputError
+from betahat.core.options import check_fixed
 from betahat.models.calls import Call, call_on_unknowns
 from betahat.models.signature import signature_of
 
@@ -25,6 +26,7 @@ def call_on_system(
     f: Any, start: Any, bounds: Any, fixed: Mapping[str, Any] | None, args: Any
 ) -> tuple[Call, tuple[str, ...]]:
     """Return the call, and for text what to call each equation."""
+    check_fixed(fixed)
     if isinstance(start, list | tuple) or getattr(start, "ndim", 0) == 1:
         _check_size(len(start) - len(fixed or ()))  # before each unknown is given a name
     labels: tuple[str, ...] = ()

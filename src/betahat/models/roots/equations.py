@@ -57,16 +57,16 @@ def call_on_equations(
     several = (texts,) if single else tuple(texts) if isinstance(texts, Sequence) else ()
     if not (several and all(isinstance(text, str) for text in several)):
         raise InputError(f"Give a function, an equation or a list of equations, not {texts!r}.")
-    if not isinstance(args, Mapping) and len(args):
+    if not isinstance(args, Mapping) and np.size(args):
         raise InputError('With equations as text, args must name its constants: {"a": 2}.')
-    constants = args or {}
+    constants = args if isinstance(args, Mapping) else {}
     started = tuple(start) if isinstance(start, Mapping) else ()
     equations, layout = _planned(several, started, tuple(constants))
     parameters = Parameters(layout, starts_for(layout, start, fixed), bounds, fixed)
     if len(parameters.free.names) != len(several):
         raise InputError(
             f"There must be one equation for each unknown, but there are {len(several)} for "
-            f"{listing(parameters.free.names, 30)}. Give any constant a value in args."
+            f"{listing(parameters.free.names, 30)}. Give any constant a value in args or fixed."
         )
     function = equations.bound(layout, constants, single=single)
     return Call(function, parameters, equations), equations.labels

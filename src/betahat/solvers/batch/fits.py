@@ -140,8 +140,8 @@ def _appraise(m: Stream, s: Descent, key: Array) -> None:
 
 @kernel
 def write_record(s: Descent, v: Findings, record: Array) -> None:
-    """Record a plain minimum with its covariance, and any other end with its factor R."""
-    p, plain = s.size, s.plain and s.stop == Stop.CONVERGED
+    """Record a plain end with its covariance, and any other with its factor R."""
+    p, plain = s.size, s.plain and s.stop != Stop.STALLED
     status = Status.ZERO_GRADIENT if dot(v.flat, v.flat) else Status.OK
     if s.stop != Stop.CONVERGED:
         status = Status.BAD_START if s.stop == Stop.BAD_START else Status.NO_CONVERGENCE

@@ -91,12 +91,16 @@ def _find_values(row: _Row, point: Array, values: Array) -> None:
 
 @implements(reweighting.refit, _Row)
 def _refit(row: _Row, point: Array) -> float:
-    """The weights will change again, so one short step does as well as a whole descent."""
+    """The weights will change again, so one short step does as well as a whole descent.
+
+    Each must be shorter than the last, or at a kink the two kinds would undo each other for ever.
+    """
     s = Descent(row.memory)
     if short_step(row.m, row.step, s, point, row.bounds):
         return s.last_offset
+    shortest = s.last_offset
     descend(row.m, row.step, row.memory, point, row.bounds, row.nobs, _MAX_STEPS)
     if s.stop == Stop.BAD_START or s.evaluations > _MAX_EVALUATIONS:
         return math.nan
-    s.last_offset = math.inf
+    s.last_offset = shortest
     return reweighting.move(point, s.x, s.errors)

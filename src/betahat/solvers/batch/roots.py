@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,8 @@ def solve_rows(
     memory, scratch, values = room
     s = Roots(memory)
     for i in range(len(out)):
-        record, machine = out[i], Machine(*addresses, inputs[i * pitch :], scratch, values)
+        record = out[i]
+        machine: Any = Machine(*addresses, inputs[i * pitch :], scratch, values)
         copy(memory, blank)
         loop.set_task(s, record[POINT:], bounds[i % len(bounds)])
         loop.begin(machine, s)
@@ -59,7 +61,7 @@ def solve_rows(
             s.logged = 0
             if easy and _sprint(machine, step, s):
                 easy, s.regular = False, True
-                measure(machine, s)  # type: ignore[arg-type]
+                measure(machine, s)
                 loop.move(s)
                 loop.take_jacobian(machine, s)
             loop.advance(machine, s, 1 if easy else LOG_LENGTH)
@@ -78,11 +80,12 @@ def _sprint(m: Machine, step: int, s: Roots) -> bool:
     They are taken by unrolled machine code. Each must halve the sum of squares and be shorter
     than the last by more than the line search asks. The solver alone judges where they end.
     """
-    zeros, last, cost = s.grown, math.inf, math.inf
+    # Fields that are idle here stand in for the data, which are zeros, and for the sums.
+    zeros, sums, last, cost = s.grown, s.row, math.inf, math.inf
     for j in range(s.size):
         s.trial[j], zeros[j] = s.x[j], 0.0
     for _ in range(_PATIENCE):
-        arrays = zeros, s.first_weights, s.work, s.step, s.row
+        arrays = zeros, s.first_weights, s.work, s.step, sums
         call(step, (m.inputs, s.trial, m.scratch, s.size, *arrays))
         s.evaluations += 1
         extent, final = 0.0, True
@@ -94,7 +97,7 @@ def _sprint(m: Machine, step: int, s: Roots) -> bool:
                 return False
         if final:
             return True
-        if not (extent < 0.4 * last and s.row[0] < 0.5 * cost):
+        if not (extent < 0.4 * last and sums[0] < 0.5 * cost):
             return False
-        last, cost = extent, s.row[0]
+        last, cost = extent, sums[0]
     return False

@@ -107,7 +107,7 @@ def settle_the_better(model: Any, data: Sample, b: Balance, rival: Balance, loss
         settle(model, data, b, _HUBER, _ROUGHLY)
     settle(model, data, b, loss, _ROUGHLY)
     settle(model, data, rival, loss, _ROUGHLY)
-    if _total_loss(data, rival, b, loss) < _total_loss(data, b, rival, loss):
+    if _misfit(data, rival, b) < _misfit(data, b, rival):
         copy(b.point, rival.point)
     return settle(model, data, b, loss, SETTLED)
 
@@ -180,11 +180,14 @@ def _set_weights(data: Sample, b: Balance, loss: int) -> None:
 
 
 @kernel
-def _total_loss(data: Sample, b: Balance, other: Balance, loss: int) -> float:
-    """Return the loss of one balance at the lesser scales of two, by which they can be compared."""
+def _misfit(data: Sample, b: Balance, other: Balance) -> float:
+    """Return Cauchy's loss for one balance, at the lesser scales of two that are to be compared.
+
+    Huber's grows without limit, so it would rather put a peak on one tall outlier than on the data.
+    """
     total = 0.0
     for r in range(len(data.ranks)):
         scale = min(b.scales[r], other.scales[r])
         for i in range(r, len(data.y), len(data.ranks)):
-            total += losses.rho(loss, b.residuals[i] / scale) if data.roots[i] else 0.0
+            total += losses.rho(_CAUCHY, b.residuals[i] / scale) if data.roots[i] else 0.0
     return total if total < math.inf else math.inf

@@ -18,7 +18,7 @@ from betahat.models.external.parts import Bundle, Function, Outcome, Task, expla
 
 
 @dataclass
-class Runner:
+class Dispatcher:
     """The programs whose outputs, end to end, are the model's values.
 
     Attributes:
