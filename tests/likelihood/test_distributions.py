@@ -116,6 +116,11 @@ def test_quantiles_for_arrays_of_arguments(probability):
         (named.binomial(40, means / 301), stats.binom(40, means / 301)),
         (named.normal(3, means), stats.norm(3, means)),
         (named.student_t(4, means, 2), stats.t(4, means, 2)),
+        (named.gamma(2.5, scale=means), stats.gamma(2.5, scale=means)),
+        (named.exponential(means), stats.expon(scale=1 / means)),
+        (named.weibull(0.7, means), stats.weibull_min(0.7, scale=means)),
+        (named.lognormal(1, means / 1e6), stats.lognorm(means / 1e6, scale=np.e)),
+        (named.beta(2, means[1:5]), stats.beta(2, means[1:5])),
     ]
     for ours, theirs in pairs:
         np.testing.assert_allclose(ours.quantile(probability), theirs.ppf(probability), 1e-8)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.compiler.tape import UntraceableError
-from betahat.compiler.tracer import Shape, lift, shape_of
+from betahat.compiler.tracer import Shape, Tracer, lift, shape_of
 
 
 class Variate(enum.IntEnum):
@@ -30,7 +30,8 @@ class Variate(enum.IntEnum):
 class Request(NamedTuple):
     """`number` variates, for the parameters from `slot` on.
 
-    Their shape arguments are among the function's outputs, from places `a` and `b` on.
+    Their shape arguments are among the function's outputs, from places `a` and `b` on. They are
+    `traced` if they depend on the parameters, and so must be computed before each draw.
     """
 
     kind: int
@@ -38,6 +39,7 @@ class Request(NamedTuple):
     number: int
     a: int
     b: int
+    traced: bool
 
 
 class Requests:
@@ -51,11 +53,11 @@ class Requests:
         self.end = first_slot
         self.table: dict[tuple[int, int, int], Request] = {}
 
-    def find(self, ordinal: int, kind: int, number: int, a: int, b: int) -> Request:
+    def find(self, ordinal: int, kind: int, number: int, a: int, b: int, traced: bool) -> Request:
         """Return the request that a path makes in its call number `ordinal`."""
         key = ordinal, kind, number
         if key not in self.table:
-            self.table[key] = Request(kind, self.end, number, a, b)
+            self.table[key] = Request(kind, self.end, number, a, b, traced)
             self.end += number
         return self.table[key]
 
@@ -87,9 +89,9 @@ class StandInGenerator:
             self.arguments.append(np.reshape(argument * np.ones(shape), -1))
             self._outputs += math.prod(shape)
         self._calls += 1
-        return self._supply(
-            self._requests.find(self._calls, kind, math.prod(shape), *places), shape
-        )
+        (a, b), traced = places, any(isinstance(each, Tracer) for each in arguments[:shapes])
+        request = self._requests.find(self._calls, kind, math.prod(shape), a, b, traced)
+        return self._supply(request, shape)
 
     def random(self, size: Any = None) -> Any:
         return self._draw(Variate.UNIFORM, size)

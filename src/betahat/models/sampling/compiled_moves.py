@@ -112,8 +112,12 @@ class CompiledMoves:
         """Return the tables, with working space for one chain."""
         routines = np.array(self._routines, np.int64).reshape(-1, 8)
         variates = np.array(self._requests, np.int64).reshape(-1, len(Request._fields))
-        sizes = self._slots, self._cells, self._outputs
-        return machine.Moves(routines, variates, *(np.ones(n + 3 * PADDING) for n in sizes))
+        point, scratch = (np.ones(size + 3 * PADDING) for size in (self._slots, self._cells))
+        out = np.ones((len(routines), self._outputs + 3 * PADDING))
+        tables = machine.Moves(routines, variates, point, scratch, out)
+        for move in range(len(routines)):  # which fills in the shapes that never change
+            machine.evaluate(tables, move)
+        return tables
 
     def agree(self, points: Sequence[Array]) -> bool:
         """Say whether each move itself gives the same outputs at these points, but for rounding."""
@@ -128,7 +132,7 @@ class CompiledMoves:
                 if kind == Variate.NORMAL:
                     tables.point[slot : slot + number] = rng.standard_normal(number)
             machine.evaluate(tables, move)
-            if not self._traced[move].gives(tables.point, tables.out):
+            if not self._traced[move].gives(tables.point, tables.out[move]):
                 return False
         return True
 

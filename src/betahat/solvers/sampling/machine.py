@@ -25,7 +25,8 @@ class Moves(NamedTuple):
         routines: rows of (prepare, rows, inputs, outputs, first variate, last, place, count). The
             first `count` outputs replace the coordinates from `place` on.
         variates: rows of `compiler.variates.Request`.
-        point, scratch, out: working space.
+        point, scratch: working space.
+        out: a row for each routine, with the outputs of its last evaluation.
     """
 
     routines: Table
@@ -73,11 +74,11 @@ def _fill_normal(m: Machine, out: Array) -> None:
 @kernel
 @inline
 def evaluate(moves: Moves, move: int) -> None:
-    """Set `out` to the outputs of a move at `point`."""
+    """Set a move's row of `out` to its outputs at `point`."""
     row = moves.routines[move]
     arguments = row[2], moves.point, moves.scratch
     call(row[0], arguments)
-    call(row[1], (*arguments, 0, row[3], moves.out, len(moves.out)))
+    call(row[1], (*arguments, 0, row[3], moves.out[move], moves.out.shape[1]))
 
 
 @kernel
@@ -97,22 +98,22 @@ def _variate(rng: Generator, kind: int, a: float, b: float) -> float:
 @implements(model.draw, Machine)
 @inline
 def _draw(m: Machine, move: int, x: Array, out: Array) -> bool:
-    moves = m.moves
+    moves, outputs = m.moves, m.moves.out[move]
     first, last, place, count = moves.routines[move, 4:]
     for j in range(len(x)):
         moves.point[j] = x[j]
     for row in range(first, last):
-        kind, slot, number, a, b = moves.variates[row]
-        if kind >= Variate.GAMMA:  # its shape may depend on the point, and on earlier variates
+        kind, slot, number, a, b, traced = moves.variates[row]
+        if traced:  # its shape depends on the point, or on earlier variates
             evaluate(moves, move)
         for i in range(number):
-            moves.point[slot + i] = _variate(m.rng, kind, moves.out[a + i], moves.out[b + i])
+            moves.point[slot + i] = _variate(m.rng, kind, outputs[a + i], outputs[b + i])
     evaluate(moves, move)
     for i in range(count):
-        if not abs(moves.out[i]) < math.inf:
+        if not abs(outputs[i]) < math.inf:
             return False
     for i in range(count):
-        out[place + i] = moves.out[i]
+        out[place + i] = outputs[i]
     return True
 
 
@@ -122,7 +123,7 @@ def _hastings(m: Machine, s: Chain) -> float:
     for j in range(s.size):
         m.moves.point[s.size + j] = s.trial[j]
     evaluate(m.moves, 1)
-    return float(m.moves.out[0])
+    return float(m.moves.out[1, 0])
 
 
 @allocating_kernel
