@@ -85,7 +85,23 @@ def formula(family, rows, numbers, levels):
     compare(f"{family}, formula, {rows:,} x {len(jobs['betahat']())}", jobs, rounds=1)
 
 
+def many_levels(rows, levels):
+    """glum keeps a factor as codes too. It is timed without standard errors."""
+    rng = np.random.default_rng(2)
+    codes, x = rng.integers(levels, size=rows), rng.normal(size=rows)
+    y = response("poisson", 0.3 * x + 0.3 * rng.normal(size=levels)[codes], rng)
+    data = pd.DataFrame({"x": x, "g": pd.Categorical(codes), "y": y})
+    glum = GeneralizedLinearRegressor(family="poisson", alpha=0, drop_first=True)
+    jobs = {
+        "betahat": lambda: bh.glm("y ~ x + g", data, "poisson").params["x"],
+        "glum": lambda: glum.fit(data[["x", "g"]], y).coef_[0],
+    }
+    np.testing.assert_allclose(jobs["betahat"](), jobs["glum"](), 1e-3)
+    compare(f"poisson, {rows:,} rows, {levels:,} levels", jobs, rounds=2)
+
+
 def main():
+    many_levels(1_000_000, 1000)
     for rows, columns, numbers, levels in ((500, 6, 2, (3, 2)), (1_000_000, 20, 6, (10, 5))):
         for family in FAMILIES:
             matrix(family, rows, columns)

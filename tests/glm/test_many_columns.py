@@ -101,6 +101,13 @@ def test_many_levels_take_memory_for_their_rows_alone(tmp_path):
         assert_allclose(copy.leverage, 1 / groups.transform("size"), 1e-6)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("scale", ["1e-170", "1e160"])
+def test_a_sparse_column_that_cannot_be_squared_is_refused(scale, family):
+    with pytest.raises(bh.InputError, match="rescale"):
+        bh.glm(f"count ~ I(x*{scale}) + site", survey(3000, 100), family)
+
+
 @pytest.mark.parametrize("kind", [sparse.csc_matrix, sparse.coo_array])
 def test_a_sparse_matrix_of_the_users(kind):
     rng = np.random.default_rng(0)

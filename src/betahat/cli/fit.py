@@ -53,9 +53,7 @@ def _number_or_name(text: str) -> float | str:
 
 def run(arguments: argparse.Namespace) -> None:
     outputs.check("--plot", arguments.plot)
-    outputs.check("--save", arguments.save, (".json",))
-    if arguments.save and arguments.save.resolve() == arguments.data.resolve():
-        raise InputError(f"--save {arguments.save} would overwrite the data.")
+    outputs.check("--save", arguments.save, (".json",), arguments.data)
     shared: dict[str, Any] = {
         "start": options.values("--start", arguments.start),
         "bounds": options.bounds(arguments.bounds),

@@ -44,10 +44,7 @@ def run(arguments: argparse.Namespace, shared: dict[str, Any]) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    outputs.check("--out", arguments.out, (".csv",))
-    out, data = arguments.out, arguments.data
-    if out and out.exists() and data.exists() and out.samefile(data):
-        raise InputError(f"--out {arguments.out} would overwrite the data.")
+    outputs.check("--out", arguments.out, (".csv",), arguments.data)
     refused = [name.replace("_", "-") for name in _FOR_ONE_FIT if getattr(arguments, name)]
     refused += ["method"] * (arguments.method != "lm")
     refused += ["confint bootstrap"] * (arguments.confint == "bootstrap")

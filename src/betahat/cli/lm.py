@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
 def run_with(verb: Callable[..., Regression], arguments: argparse.Namespace, *more: str) -> None:
     """Fit with the shared options and those named, and show the result."""
     outputs.check("--plot", arguments.plot)
-    outputs.check("--save", arguments.save, (".json",))
+    outputs.check("--save", arguments.save, (".json",), arguments.data)
     names = ("weights", "offset", "robust", "cluster", *more)
     try:
         fit = verb(arguments.formula, arguments.data, **{n: getattr(arguments, n) for n in names})

@@ -15,12 +15,21 @@ if TYPE_CHECKING:
 PLOT_FORMATS = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
 
 
-def check(option: str, path: Path | None, suffixes: tuple[str, ...] = PLOT_FORMATS) -> None:
-    """Refuse a name that could not be written."""
-    if path and path.suffix.lower() not in suffixes:
+def check(
+    option: str,
+    path: Path | None,
+    suffixes: tuple[str, ...] = PLOT_FORMATS,
+    data: Path | None = None,
+) -> None:
+    """Refuse a name that could not be written, or that is the data's."""
+    if not path:
+        return
+    if path.suffix.lower() not in suffixes:
         raise InputError(f"{option} {path}: the name must end in {' or '.join(suffixes)}.")
-    if path and not path.parent.is_dir():
+    if not path.parent.is_dir():
         raise InputError(f"{option} {path}: there is no folder {path.parent}.")
+    if data and path.exists() and data.exists() and path.samefile(data):
+        raise InputError(f"{option} {path} would overwrite the data.")
 
 
 def save_plot(path: Path | None, plot: Callable[[], Figure]) -> None:

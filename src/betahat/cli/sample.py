@@ -44,9 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     output, data = arguments.output, arguments.data
     outputs.check("--plot", arguments.plot)
-    outputs.check("--output", output, (".csv",))
-    if output and data and output.exists() and data.exists() and output.samefile(data):
-        raise InputError(f"--output {output} would overwrite the data.")
+    outputs.check("--output", output, (".csv",), data)
     from betahat.estimators.sample import sample
 
     result = sample(

@@ -27,6 +27,7 @@ _LONG = 1e15
 
 #: The order in which the Unicode collation algorithm puts these, all before digits and letters.
 _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
+_PUNCTUATION_FIRST = {ord(mark): place for place, mark in enumerate(_PUNCTUATION)}
 _LIKE_A_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[\d.,' ]*\d[.,]?([eEdD][-+]?\d+)?")
 
 
@@ -132,15 +133,11 @@ def of_labels(codes: Codes, labels: Sequence[str], missing: Collection[str] = ("
     return Factor(codes, tuple(labels)).with_levels(levels)
 
 
-def _collation(text: str) -> tuple[list[int], str, str]:
+def _collation(text: str) -> tuple[str, str, str]:
     """Order text as R does in an English locale: by letters, then by accents, then by case."""
     folded = unicodedata.normalize("NFD", text.casefold())
-    letters = [
-        _PUNCTUATION.index(c) if c in _PUNCTUATION else ord(c)
-        for c in folded
-        if not unicodedata.combining(c)
-    ]
-    return letters, folded, text.swapcase()
+    letters = folded if folded.isascii() else "".join(filterfalse(unicodedata.combining, folded))
+    return letters.translate(_PUNCTUATION_FIRST), folded, text.swapcase()
 
 
 def factorize_polars(cells: Any) -> tuple[Codes, list[str]]:
@@ -187,6 +184,8 @@ def _of_objects(cells: list[Any]) -> Array | Factor:
     except TypeError:
         return to_numbers(cells)  # which says what is wrong
     codes = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+    if all(type(cell) is str for cell in places):
+        return of_labels(codes, list(places))
     known = [cell for cell in places if not _is_missing(cell)]
     logical = known and all(isinstance(cell, bool | np.bool_) for cell in known)
     if logical or any(isinstance(cell, str | bytes | date) for cell in known):

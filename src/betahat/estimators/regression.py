@@ -33,9 +33,8 @@ def regress(
     kind = chosen_kind(robust, verb, clustered=options.cluster is not None)
     given = (of_formula if isinstance(model, str) else of_matrix)(model, data, options)
     optimum, theta = _optimise(given.model, firth=firth)
-    outcome = Outcome(
-        verb, given.model, optimum, given.observations.nobs - optimum.rank, firth, theta
-    )
+    dof = given.observations.nobs - optimum.rank
+    outcome = Outcome(verb, given.model, optimum, dof, firth, theta)
     fit = Regression(_estimate(given, outcome, "" if optimum.failure else kind))
     if optimum.failure:
         raise ConvergenceError(_explanation(given, optimum), fit)
@@ -59,9 +58,8 @@ def _optimise(model: Model, *, firth: bool) -> tuple[Optimum, tuple[float, float
         return solve_from_many_starts(problem), None
     from betahat.solvers.glm.theta import solve_with_theta  # which imports scipy.special
 
-    optimum, theta, error = solve_with_theta(
-        problem, problem._replace(law=law_for(POISSON, model.link))
-    )
+    poisson = problem._replace(law=law_for(POISSON, model.link))
+    optimum, theta, error = solve_with_theta(problem, poisson)
     model.family = negative_binomial(theta) if theta < math.inf else POISSON
     return optimum, (theta, error)
 

@@ -151,10 +151,8 @@ class Regression(Fit):
 
     def sample(self, prior: Mapping[str, Any] | None = None, **options: Any) -> Draws:
         """Draw from the posterior, as for any fit. A separated coefficient must have a prior."""
-        flat = [
-            k for k, value in self.params.items() if math.isinf(value) and k not in (prior or ())
-        ]
-        if flat:
+        separated = (name for name, value in self.params.items() if math.isinf(value))
+        if flat := [name for name in separated if name not in (prior or ())]:
             raise InputError(
                 f"The data are separated, so there is no posterior without a prior for "
                 f'{listing(flat)}, such as prior={{{flat[0]!r}: "normal(0, 2.5)"}}.'

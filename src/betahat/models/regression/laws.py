@@ -58,10 +58,16 @@ def _law(family: Family, link: Link, firth: bool) -> Law:
             "Write both with arithmetic, np.where and the ufuncs of NumPy or scipy.special."
         ) from error
     addresses = code.addresses["prepare"], code.addresses["rows"], code.scratch_cells([1, TILE])
-    unit, linear = float(0 < abs(at_zero) < math.inf), canonical and link.name == "identity"
-    anchor = partial(_anchor, family, link, means)
     return Law(
-        addresses, code, family.theta or 0.0, canonical, unit, means, (low, high), anchor, linear
+        code=addresses,
+        owner=code,
+        theta=family.theta or 0.0,
+        canonical=canonical,
+        unit=float(0 < abs(at_zero) < math.inf),
+        means=means,
+        etas=(low, high),
+        anchor=partial(_anchor, family, link, means),
+        linear=canonical and link.name == "identity",
     )
 
 

@@ -49,7 +49,8 @@ class Rows:
         self.count = len(response.codes if isinstance(response, Factor) else response)
         if not self.count:
             raise InputError("There are no data to fit.")
-        wording.weights, wording.offset = (o if isinstance(o, str) else "" for o in options[:2])
+        wording.weights = options.weights if isinstance(options.weights, str) else ""
+        wording.offset = options.offset if isinstance(options.offset, str) else ""
         self.labels = Labels(wording.response, wording.weights, *([table.locate] if table else []))
         self._weights = self._numbers(options.weights, "weights")
         self.offset = self._numbers(options.offset, "offset")

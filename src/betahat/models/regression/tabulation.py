@@ -36,7 +36,8 @@ class Tabulated(NamedTuple):
 
 def of_formula(formula: str, data: Any, options: Options) -> Tabulated:
     """Evaluate a formula as R would."""
-    named = tuple(option for option in options[:3] if isinstance(option, str))
+    by_row = options.weights, options.offset, options.cluster
+    named = tuple(option for option in by_row if isinstance(option, str))
     table = as_table(data, names_in(formula) + named)
     terms, scope = parse_terms(formula, table.names), Scope(table)
     with np.errstate(all="ignore"):
@@ -99,9 +100,20 @@ def _assemble(
     if offsets:
         offset = np.where(rows.missing if rows.missing.size else False, 0, sum(offsets))
         _refuse_infinite(offset[:, None], ("The offset",), rows.labels)
-    arrays = x, data.y, weights, offset, trials, rows.missing
-    extra = rows.offset is not None
-    model = Model(layout, *arrays, options.family, options.link, rows.wording, coding, extra)
+    model = Model(
+        layout=layout,
+        x=x,
+        y=data.y,
+        weights=weights,
+        offset=offset,
+        trials=trials,
+        missing=rows.missing,
+        family=options.family,
+        link=options.link,
+        wording=rows.wording,
+        coding=coding,
+        extra_offset=rows.offset is not None,
+    )
     return Tabulated(model, data, rows.labels, rows.clusters(data))
 
 

@@ -155,6 +155,11 @@ def root_of(x: Matrix, weights: Array, basis: Array | None = None) -> Root:
         inverse[live] = quick.inverse
         return Root(inverse, np.flatnonzero(~live), np.eye(len(live))[:, ~live])
     if is_sparse(x):
+        if basis is None and not (plain and np.isfinite(gram).all()):
+            raise InputError(
+                "A column's values are too large or too small to be squared. With factors of many "
+                "levels, rescale any column whose size is beyond 1e-120 to 1e120."
+            )
         return _root_by_sketch(x, weights, basis)
     panels = (
         (part if basis is None else part @ basis) * np.sqrt(weights[rows, None])

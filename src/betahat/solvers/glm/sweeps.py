@@ -11,7 +11,7 @@ from betahat.core.values import Array, Index
 from betahat.solvers.glm.tiles import TILE, add_weighted_products, largest, load, new_tile, total_of
 from betahat.solvers.jit import allocating_kernel, call, kernel
 from betahat.solvers.linear.design import Design
-from betahat.solvers.triangular import add_multiple, clear, copy, dot
+from betahat.solvers.triangular import add_multiple, clear, dot
 
 #: What a law writes for each row, at a prior weight of 1. With d the deviance and eta the linear
 #: predictor, the score is -d'/2, the observed information d''/2, and the slope that of the mean.
@@ -54,8 +54,9 @@ def tabulate(
         count = min(TILE, len(y) - first)
         _apply(law, eta[first:], y[first:], count)
         for k in range(len(wanted)):
-            target = table[k, first : first + count]
-            copy(target, law.out[wanted[k]])
+            target, source = table[k, first : first + count], law.out[wanted[k]]
+            for i in range(count):
+                target[i] = source[i]
             if len(weights):
                 _weigh(target, weights[first:])
     return table
