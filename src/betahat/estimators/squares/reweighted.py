@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array
+from betahat.estimators.squares.despiking import despiked_fit
 from betahat.estimators.squares.nonlinear import Problem
 from betahat.estimators.squares.responses import judged_apart, on_equal_terms
 from betahat.estimators.squares.variants import (
@@ -28,7 +28,7 @@ from betahat.inference.squares.minimum import Settings
 from betahat.inference.squares.reweighting import Reweighting
 from betahat.inference.uncertainty.bands import with_errors
 from betahat.models.observations import Observations
-from betahat.solvers.squares.losses import EFFICIENCY, Loss, running_medians
+from betahat.solvers.squares.losses import EFFICIENCY, Loss
 from betahat.solvers.squares.reweighting import Balance
 from betahat.solvers.squares.weighting import Weighting
 
@@ -83,10 +83,12 @@ def _reweighted(
         other = varied(problem, balance.point, scheme.equivalent(balance))
         return finished(partial(other.solve, jacobian), settings._replace(callback=None))
 
+    def fit_to(others: Observations) -> Estimate:
+        return quietly(partial(varied(problem, None, others).solve, jacobian, settings))
+
     start = problem.call.parameters.start
-    if loss and settings.search is not False and (smooth := _without_spikes(first)):
-        other = varied(problem, None, smooth)
-        start = scheme.parameters.select(quietly(partial(other.solve, jacobian, settings)).params)
+    if loss and settings.search is not False and (despiked := despiked_fit(first, fit_to)):
+        start = scheme.parameters.select(despiked.params)
     balance, settled = scheme.settle(scheme.squares.best, start if loss else None)
     last = final(balance)
     if len(responses) > 1 and last.converged:
@@ -100,17 +102,6 @@ def _reweighted(
     last.notes += search_notes(first)
     last.evaluations += first.evaluations + scheme.turns
     return _presented(last, scheme, balance, problem, responses)
-
-
-def _without_spikes(estimate: Estimate) -> Observations | None:
-    """Return the running medians of the data along their only predictor, to seek a start in."""
-    data, about = estimate.observations, estimate.describe()
-    if [x.size for _, x in about.predictors] != [data.y.size]:
-        return None
-    rows = np.flatnonzero(data.used)
-    keys = [about.predictors[0][1].ravel(), *(about.groups[1:] if about.groups else ())]
-    order = rows[np.lexsort([key[rows] for key in keys])]
-    return replace(data, y=running_medians(data.y[None], order[None])[0])
 
 
 def _leverages(estimate: Estimate, width: int, default: Array) -> Array:

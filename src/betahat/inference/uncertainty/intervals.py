@@ -93,6 +93,10 @@ def _profile_limits(estimate: Estimate, level: float, places: list[int]) -> Arra
         for side, sign in enumerate((-1, 1)):
             if not math.isnan(value) and value != sign * math.inf:
                 found[side, place] = Walk(profile, sign).limit(target)
+        if any(n.code == "step_position" and profile.label in n.names for n in estimate.notes):
+            # A step's profile is jagged, and first passes the target too soon.
+            wald = np.clip(value + target * profile.error * np.array([-1, 1]), *profile.bounds)
+            found[:, place] = min(found[0, place], wald[0]), max(found[1, place], wald[1])
     return found
 
 

@@ -29,6 +29,8 @@ from betahat.solvers.squares.weighting import Weighting, weigh_all
 _ITERATING = 300
 #: At a far point it may make this many times as many.
 _PATIENCE = 20
+#: So many points are enough to learn the usual number from.
+_LESSONS = 20
 
 
 class _ThisThread:
@@ -76,30 +78,44 @@ def guarded(model: Model, usual: Array) -> Callable[[Array], Array]:
     """
     if isinstance(model, CompiledModel):
         return model.values
-    calls, limit = 0, math.inf
+    return _Guard(model, usual)
 
-    def count(*_: Any) -> None:
-        nonlocal calls
-        calls += 1
-        if calls > limit:
+
+class _Guard:
+    """Evaluates a model in Python, and ends any evaluation that makes more calls than a limit."""
+
+    def __init__(self, model: PythonModel, usual: Array) -> None:
+        self._model, self._calls, self._limit = model, 0, math.inf
+        self._counts: list[int] = []
+        self(usual)
+        self._usual = self._calls
+        self._limit = _PATIENCE * self._usual if self._usual > _ITERATING else 0
+
+    def _count(self, *_: Any) -> None:
+        self._calls += 1
+        if self._calls > self._limit:
             raise _TooLongError
 
-    def values(point: Array) -> Array:
-        nonlocal calls
-        calls, watching = 0, limit > 0 and sys.gettrace() is None
+    def __call__(self, point: Array) -> Array:
+        self._calls, watching = 0, self._limit > 0 and sys.gettrace() is None
         try:
             if watching:
-                sys.settrace(count)
-            return model.evaluate(point)
+                sys.settrace(self._count)
+            return self._model.evaluate(point)
         except Exception:
-            return np.full(model.observations.count, math.nan)
+            return np.full(self._model.observations.count, math.nan)
         finally:
             if watching:
                 sys.settrace(None)
+                self._learn()
 
-    values(usual)
-    limit = _PATIENCE * calls if calls > _ITERATING else 0
-    return values
+    def _learn(self) -> None:
+        """A default start may itself be stiff, so the first points tried show what is usual."""
+        if self._model.parameters.unstarted and len(self._counts) < _LESSONS:
+            self._counts.append(self._calls)
+            if len(self._counts) == _LESSONS:
+                typical = max(np.quantile(self._counts, 0.4), _ITERATING)
+                self._limit = _PATIENCE * min(self._usual, typical)
 
 
 def at_predictor(model: PythonModel, stretch: float, usual: Array) -> Callable[[Array], Array]:
