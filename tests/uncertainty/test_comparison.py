@@ -60,3 +60,12 @@ def test_no_test_where_none_holds():
 def test_fits_that_cannot_be_compared(other, message):
     with pytest.raises(bh.InputError, match=message):
         bh.compare(bh.fit("y ~ a + b*t", DATA), other())
+
+
+def test_errors_that_differ_in_any_row_leave_no_test():
+    t = np.linspace(1, 2, 20)
+    data = {"t": t, "y": np.random.default_rng(0).normal(t, 0.1), "s": t / 15}
+    line, backwards = bh.fit("y ~ a*t", data, sigma="s"), {k: v[::-1] for k, v in data.items()}
+    assert bh.compare(line, bh.fit("y ~ a*t + b", backwards, sigma="s")).test
+    for errors in ({"sigma": backwards["s"]}, {"sigma": "s", "sigma_x": 0.01}):
+        assert bh.compare(line, bh.fit("y ~ a*t + b", data, **errors)).test is None

@@ -30,3 +30,12 @@ def test_a_fit_that_is_held_up_by_a_mean_of_zero_says_so():
     with pytest.warns(bh.FitWarning, match="mean is 0, the least that it can be, at row 8"):
         bh.fit("n ~ a - b*t", data, loss="poisson")
     assert not any(n.serious for n in bh.fit("n ~ a*exp(-k*t^4)", data, loss="poisson").notes)
+
+
+def test_fits_to_counts_are_compared_by_their_deviances():
+    t = np.linspace(0, 5, 30)
+    data = {"t": t, "n": np.random.default_rng(0).poisson(30 * np.exp(-t) + 2)}
+    fits = [bh.fit(f"n ~ a*exp(-k*t){more}", data, loss="poisson") for more in ("", " + c")]
+    small, large = (poisson.logpmf(data["n"], fit.fitted).sum() for fit in fits)
+    assert bh.compare(fits).statistic == pytest.approx(2 * (large - small))
+    assert "Deviance" in fits[0].summary()

@@ -147,3 +147,12 @@ def test_a_large_fit_notices_that_its_data_have_changed():
 def test_an_unknown_loss():
     with pytest.raises(bh.InputError, match="huber"):
         bh.fit(decay, T, spoilt(), loss="tukey")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_start_among_many_outliers(seed):
+    random, x = np.random.default_rng(seed), np.linspace(0, 10, 60)
+    y = random.normal(2 * np.sin(1.7 * x) + 1, 0.05)
+    y[random.permutation(60)[:18]] += random.uniform(2, 50, 18)
+    fit = bh.fit("y ~ a*sin(w*x) + c", {"x": x, "y": y}, loss="cauchy")
+    np.testing.assert_allclose(fit.params, [2, 1.7, 1], 0.05)

@@ -11,6 +11,7 @@ from scipy.special import chdtrc
 from betahat.core.notes import listing
 from betahat.core.records import Report
 from betahat.inference.estimate import Estimate
+from betahat.inference.squares.adjusted import POISSON
 from betahat.inference.uncertainty.wald import WaldTable
 from betahat.reports.layout import rounded
 
@@ -22,7 +23,7 @@ _METHODS = {
 }
 #: Weaker correlations are left out of the report.
 _STRONG = 0.5
-#: With more parameters than this, all are, and an array is shown by its first few elements.
+#: With many parameters no correlations are shown, and an array by only its first few elements.
 _MANY, _FEW = 100, 5
 
 
@@ -77,6 +78,8 @@ def _quality(estimate: Estimate) -> list[tuple[str, str]]:
 def _noise(estimate: Estimate) -> list[tuple[str, str]]:
     rss, dof, about = estimate.rss, estimate.dof, estimate.describe()
     freedom = f"{rss:.6g} on {dof:,} degree{'s' * (dof != 1)} of freedom"
+    if estimate.misfit_kind() == POISSON:  # at small counts it is not a chi-square, so has no test
+        return [("Deviance", freedom)]
     if estimate.observations.absolute and estimate.misfit_kind():
         test = f" (reduced {rss / dof:.4g}, p = {chdtrc(dof, rss):.2g})" if dof > 0 else ""
         return [("Chi-square", freedom + test), ("Noise level", "as given by sigma")]

@@ -15,6 +15,7 @@ from betahat.core.notes import Note, warn
 from betahat.core.records import Report
 from betahat.core.values import Array
 from betahat.inference.estimate import Estimate
+from betahat.inference.squares.adjusted import POISSON
 from betahat.results.fit import Fit
 from betahat.results.reported import Reported
 
@@ -77,16 +78,17 @@ class Comparison(Reported):
     def __init__(self, estimates: dict[str, Estimate]) -> None:
         self.names, fits = tuple(estimates), list(estimates.values())
         self._models = [fit.describe().model for fit in fits]
-        self.test, self.notes = _suitable_test(fits), tuple[Note, ...]()
+        self.test = _suitable_test(fits)
+        self.notes: tuple[Note, ...] = ()
         steps = [self._step(*pair, fits[-1]) for pair in pairwise(estimates.items())]
         self.statistic, self.p = steps[-1]
         aic = np.array([fit.aic() for fit in fits])
         with np.errstate(all="ignore"):
-            delta = np.where(aic == np.fmin.reduce(aic), 0, aic - np.fmin.reduce(aic))
+            lowest = np.fmin.reduce(aic)  # which is minus infinity for an exact fit
+            delta = np.where(aic == lowest, 0, aic - lowest)
             weights = np.exp(-delta / 2) / np.nansum(np.exp(-delta / 2))
-        self.aic, self.weights = (
-            dict(zip(self.names, v.tolist(), strict=True)) for v in (aic, weights)
-        )
+        self.aic = dict(zip(self.names, aic.tolist(), strict=True))
+        self.weights = dict(zip(self.names, weights.tolist(), strict=True))
         self.best = None if np.isnan(aic).all() else self.names[np.nanargmin(aic)]
         statistics, p = np.array([(math.nan, math.nan), *steps]).T
         self._columns: dict[str, Array] = {
@@ -160,17 +162,27 @@ def _size(fit: Estimate) -> int:
 
 
 def _suitable_test(fits: list[Estimate]) -> str | None:
-    for a, b in pairwise(fits):
-        if a.known_noise != b.known_noise or not _alike(_weights(a), _weights(b)):
-            return None
-    if fits[0].known_noise or all(fit.misfit_kind() == "likelihood" for fit in fits):
+    kinds = {fit.misfit_kind() for fit in fits}
+    if kinds == {POISSON}:  # their sigmas follow their means
         return _RATIO
-    return _F if len({fit.misfit_kind() for fit in fits}) == 1 else None
+    if not all(_have_the_same_errors(a, b) for a, b in pairwise(fits)):
+        return None
+    if fits[0].known_noise or kinds == {"likelihood"}:
+        return _RATIO
+    return _F if len(kinds) == 1 else None
 
 
-def _weights(fit: Estimate) -> Array:
-    data = fit.observations
-    return data.roots()[data.used]
+def _have_the_same_errors(a: Estimate, b: Estimate) -> bool:
+    ours, theirs = _errors(a), _errors(b)
+    same = ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-12, 0)
+    return a.known_noise == b.known_noise and bool(same)
+
+
+def _errors(fit: Estimate) -> Array:
+    """Return the rows' weights and any errors in x, in an order that does not depend on theirs."""
+    data, x_sigma = fit.observations, fit.describe().x_sigma
+    errors = np.array([data.roots(), *([] if x_sigma is None else [x_sigma])])[:, data.used]
+    return errors[:, np.lexsort([*errors, *([data.y[data.used]] if data.y.size else [])])]
 
 
 def _alike(a: Array, b: Array) -> bool:

@@ -65,7 +65,9 @@ def _fit(problem: CurveFit, jacobian: Any, settings: Settings) -> Estimate:
     unfounded = ("outliers", "chi2_implausible") if used.min() < _LARGE_COUNT else ()
     return adjusted(
         judged,
-        {"Loss": "Poisson likelihood: chi-square is the deviance, and sigma the root of the fit"},
+        {},
+        describe=lambda: replace(problem.describe(), title="Poisson likelihood"),
+        counts=True,
         params=found.params,
         rss=found.rss,
         observations=known,
@@ -148,5 +150,6 @@ def _from_least_squares(
             first = quietly(partial(other.solve, jacobian, settings._replace(callback=None)))
             found = descend(problem.call.parameters.select(first.params))
             found.notes += search_notes(first)
+            found.evaluations += first.evaluations
             return [found]
     return []

@@ -10,6 +10,9 @@ import numpy as np
 
 from betahat.inference.estimate import Description, Estimate
 
+#: The `misfit_kind` of a fit to counts.
+POISSON = "poisson deviance"
+
 
 @dataclass(slots=True)
 class AdjustedEstimate(Estimate):
@@ -21,6 +24,7 @@ class AdjustedEstimate(Estimate):
         freedom: the degrees of freedom of Student's t.
         likelihood, noise_parameters: log L, and how many noise levels it has estimated.
         robust: whether there is a loss, under which `doubted` are the rows of the outliers.
+        counts: whether the likelihood is Poisson's, so that `rss` is the deviance.
     """
 
     level: float = 1.0
@@ -30,6 +34,7 @@ class AdjustedEstimate(Estimate):
     noise_parameters: int = 0
     robust: bool = False
     doubted: Any = field(default_factory=lambda: np.empty(0, int))
+    counts: bool = False
 
     def noise_level(self) -> float:
         return self.level
@@ -44,7 +49,7 @@ class AdjustedEstimate(Estimate):
         return "wald" if self.robust else "profile"
 
     def misfit_kind(self) -> str | None:
-        return None if self.robust else "likelihood"
+        return None if self.robust else POISSON if self.counts else "likelihood"
 
     def outliers(self) -> Any:
         return np.isin(np.arange(self.observations.count), self.doubted)

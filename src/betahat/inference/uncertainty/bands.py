@@ -41,7 +41,11 @@ def with_errors(estimate: Estimate, new: Any) -> tuple[Any, Any]:
     """Return the model's values and their standard errors, at the fitted rows if `new` is None."""
     curve = _curve(estimate)
     if new is None:
-        new = _fitted_predictors(estimate)
+        values, errors = with_errors(estimate, _fitted_predictors(estimate))
+        if np.ndim(values):
+            return values, errors
+        shape = estimate.observations.shape  # of a model with no predictor
+        return np.full(shape, values), np.full(shape, errors)
     values = curve.predict(new, estimate.params)
     if hasattr(curve, "unit_errors"):
         return values, scaled(curve.unit_errors(new, estimate.params), estimate.noise_level())[()]

@@ -92,7 +92,7 @@ class FormulaCurve:
 
     def new_at(self, x: Array, group: int) -> Any:
         """Return `new` for these values of the only predictor, in one group."""
-        groups = {column: levels[group] for column, levels in self.levels.items()}
+        groups = {f"[{column}]": np.array(group) for column in self.levels}
         return dict.fromkeys(self.columns.values(), x) | groups
 
     def components(self, new: Any, params: Array) -> dict[str, Any]:
@@ -113,10 +113,7 @@ class FormulaCurve:
         elif isinstance(new, Mapping):
             # Numbers and grids may stand beside columns, so they are left to broadcast.
             x = {n: floats(_entry(new, c, n), c) for n, c in self.columns.items()}
-            for column in self.levels:
-                labels = _entry(new, column, column)
-                table = as_table({column: np.ravel(np.asarray(labels, object))}, ())
-                x[f"[{column}]"] = self._groups(table, column).reshape(np.shape(labels))
+            x |= {f"[{column}]": self._groups_in(new, column) for column in self.levels}
         elif isinstance(new, str | os.PathLike) or hasattr(new, "columns") or _has_fields(new):
             table = as_table(new, needed)
             x = {name: table.numbers(column) for name, column in self.columns.items()}
@@ -130,6 +127,13 @@ class FormulaCurve:
             return x, np.broadcast_shapes(*map(np.shape, x.values()))
         except ValueError:
             raise InputError(f"The new values of {listing(needed)} differ in length.") from None
+
+    def _groups_in(self, new: Mapping[str, Any], column: str) -> Any:
+        if f"[{column}]" in new:  # they are numbers already
+            return new[f"[{column}]"]
+        labels = _entry(new, column, column)
+        table = as_table({column: np.ravel(np.asarray(labels, object))}, ())
+        return self._groups(table, column).reshape(np.shape(labels))
 
     def _groups(self, table: Table, column: str) -> Any:
         factor, levels = table.factor(column), self.levels[column]
