@@ -156,3 +156,15 @@ def test_no_start_among_many_outliers(seed):
     y[random.permutation(60)[:18]] += random.uniform(2, 50, 18)
     fit = bh.fit("y ~ a*sin(w*x) + c", {"x": x, "y": y}, loss="cauchy")
     np.testing.assert_allclose(fit.params, [2, 1.7, 1], 0.05)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_peak_is_taken_neither_for_outliers_nor_from_them(seed):
+    random, x = np.random.default_rng(seed), np.linspace(-5, 5, 100)
+    y = random.normal(np.exp(-0.5 * ((x - 4) / 0.2) ** 2) + 1, 0.1)
+    formula, astray = "y ~ a*exp(-0.5*((x - m)/s)^2) + c", {"a": 1, "m": -3, "s": 0.2, "c": 1}
+    for spike, start in ((0, astray), (40, None)):
+        data = {"x": x, "y": y + spike * (np.arange(100) == 30)}
+        assert bh.fit(formula, data, start=start, loss="huber").params["m"] == pytest.approx(
+            4, 0.02
+        )

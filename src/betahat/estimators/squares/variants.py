@@ -24,8 +24,8 @@ from betahat.solvers.squares.weighting import Weighting
 P = TypeVar("P", bound=Problem)
 Method = Callable[[Settings], Estimate]
 
-#: A search has found another minimum only if it leaves at most this share of the misfit.
-_CLEARLY_LESS = 0.95
+#: A misfit under the first multiple of another is less, and under the second is about the same.
+_CLEARLY_LESS, _ABOUT_THE_SAME = 0.95, 1.25
 
 
 def varied(problem: P, start: Array | None, data: Observations) -> P:
@@ -113,7 +113,7 @@ def reconsidered(found: Estimate, fit: Method, settings: Settings) -> Estimate:
     if settings.search is not None or _has(found, "stopped") or not (unsound or _is_poor(found)):
         return found
     other = fit(settings._replace(search=True, callback=None))
-    better = not found.converged or _misfit(other) < _CLEARLY_LESS * _misfit(found)
+    better = not found.converged or _is_better(other, found)
     if not (other.converged and better and (unsound or not _is_poor(other))):
         return found
     message = "The first fit went astray, so these estimates come from a search."
@@ -128,10 +128,23 @@ def _has(estimate: Estimate, *codes: str) -> bool:
 
 def _is_poor(estimate: Estimate) -> bool:
     too_wide = _has(estimate, "chi2_implausible") and estimate.rss > estimate.dof
-    return too_wide or _has(estimate, "residual_structure")
+    return too_wide or _has(estimate, "residual_structure") or _outliers_cluster(estimate)
 
 
-def _misfit(estimate: Estimate) -> float:
-    if estimate.known_noise and estimate.misfit_kind():
-        return estimate.rss
-    return float(np.prod(estimate.response_noise()))
+def _outliers_cluster(estimate: Estimate) -> bool:
+    """Say whether more outliers are neighbours than by chance, as if a narrow peak was missed."""
+    if estimate.misfit_kind() or (outliers := estimate.outliers()).sum() < 3:
+        return False
+    for _, x in estimate.describe().predictors[:1]:
+        outliers = outliers[np.argsort(x.ravel())] if x.size == outliers.size else outliers
+    expected = outliers.sum() ** 2 / outliers.size
+    return bool((outliers[1:] & outliers[:-1]).sum() > expected + 3 * expected**0.5 + 0.5)
+
+
+def _is_better(other: Estimate, found: Estimate) -> bool:
+    if other.known_noise and other.misfit_kind():
+        return other.rss < _CLEARLY_LESS * found.rss
+    noise = float(np.prod(np.divide(other.response_noise(), found.response_noise())))
+    # A narrow peak hardly changes a robust scale, but its rows are outliers no longer.
+    fewer_outliers = other.outliers().sum() < found.outliers().sum() - 1
+    return noise < (_ABOUT_THE_SAME if fewer_outliers else _CLEARLY_LESS)
