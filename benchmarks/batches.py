@@ -111,7 +111,9 @@ def other_jobs(count=10_000):
     batch, first = bh.fit_many(peak, x, y, start), table[: 64 * LOOPED]
 
     def by_group():
-        return [curve_fit(peak, own["x"], own["y"], start) for _, own in first.groupby("well")]
+        return [
+            curve_fit(peak, own["x"].values, own["y"], start) for _, own in first.groupby("well")
+        ]
 
     def robust(row):
         return least_squares(lambda p: peak(x, *p) - row, start, loss="huber", f_scale=0.1345)

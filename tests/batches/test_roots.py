@@ -61,8 +61,9 @@ def test_a_matrix_for_each_row():
     np.testing.assert_allclose(np.asarray(batch.params), exact, 1e-10)
 
 
-def test_a_vector_for_each_row():
-    squares = np.arange(1.0, 13).reshape(4, 3)
+@pytest.mark.parametrize("shape", [(4,), (2, 2)])
+def test_a_vector_for_each_row(shape):
+    squares = np.arange(1.0, 13).reshape(*shape, 3)
     batch = bh.solve_many(lambda p, a: p**2 - a, [1, 1, 1], args=(squares,))
     np.testing.assert_allclose(np.asarray(batch.params), np.sqrt(squares), strict=True)
 

@@ -48,6 +48,8 @@ def test_other_processes(kind):
     with ProcessPoolExecutor(1, multiprocessing.get_context(kind)) as pool:
         np.testing.assert_array_equal(pool.submit(figures, threads=2).result(), expected)
         np.testing.assert_array_equal(figures(executor=pool), expected)
+        with pytest.raises(bh.InputError, match="able to pickle"):
+            bh.fit_many(lambda x, a: a * x, X, Y, [1], executor=pool)
 
 
 def test_a_memmap_is_never_read_whole(tmp_path, monkeypatch):

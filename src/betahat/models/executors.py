@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent import futures
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
@@ -41,6 +43,18 @@ def opened(executor: Any) -> Iterator[Executor]:
                 "client or cluster, or the address of a Dask scheduler."
             )
         yield executor
+
+
+def check_sendable(executor: Executor, job: object) -> None:
+    """Refuse a job that a pool of processes could not be sent. Dask can send any function."""
+    if isinstance(executor, futures.ProcessPoolExecutor):
+        try:
+            pickle.dumps(job)
+        except (AttributeError, TypeError, pickle.PicklingError) as error:
+            raise InputError(
+                f"A pool of processes must be able to pickle the model ({error}). Define its "
+                "function with def, at the top level of a module."
+            ) from None
 
 
 def _client(cluster: Any) -> Any:

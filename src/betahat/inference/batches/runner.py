@@ -20,7 +20,7 @@ import numpy as np
 from betahat.core.errors import InputError
 from betahat.core.values import Index
 from betahat.models.batches.rows import Chunk, Rows
-from betahat.models.executors import opened
+from betahat.models.executors import check_sendable, opened
 from betahat.solvers.batch.records import cells
 
 Job = Callable[[Chunk], Any]
@@ -63,6 +63,7 @@ class Runner:
         with _Queue(rows, index, _FIRST_ROWS if compiled else 1, self.progress) as queue:
             if self.executor is not None:
                 executor = queue.enter_context(opened(self.executor))
+                check_sendable(executor, job)
                 queue.size = -(-queue.total // _SHARES)
                 queue.feed(lambda part: executor.submit(job, read(part)), _SHARES, out)
                 return

@@ -98,15 +98,17 @@ def _kind_of_array(value: Any) -> str:
 
 
 def _shapes(arrays: dict[Any, Any], start: Any) -> Iterator[tuple[int, ...]]:
-    """Yield the shapes that the batch may have. The axes that follow belong to each row."""
+    """Yield the shapes that the batch may have. The axes that follow belong to each row.
+
+    First come the leading axes that all the arrays share, then their broadcast shape, and then
+    the leading axes of the longest, beside which the others are the same for every row.
+    """
     starts = start.values() if isinstance(start, Mapping) else [start]
-    shapes = [array.shape for array in arrays.values()] or [
-        np.shape(s) for s in starts if np.ndim(s)
-    ]
+    shapes = [array.shape for array in arrays.values()] or list(filter(None, map(np.shape, starts)))
     if not shapes or not all(map(math.prod, shapes)):
         raise InputError("Give args an array with a value for each row. For one system, use solve.")
-    lengths = {shape[0] for shape in shapes}
-    found = [tuple(lengths)] if len(lengths) == 1 else []
+    leads = [{shape[:axes] for shape in shapes} for axes in range(1, min(map(len, shapes)) + 1)]
+    found = [lead.pop() for lead in leads if len(lead) == 1]
     try:
         found.append(np.broadcast_shapes(*shapes))
     except ValueError:

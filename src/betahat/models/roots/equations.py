@@ -65,7 +65,7 @@ def call_on_equations(
     parameters = Parameters(layout, starts_for(layout, start, fixed), bounds, fixed)
     if len(parameters.free.names) != len(several):
         raise InputError(
-            f"There must be one equation for each unknown, but there are {len(several)} for "
+            f"There must be one equation for each unknown, not {len(several)} for "
             f"{listing(parameters.free.names, 30)}. Give any constant a value in args or fixed."
         )
     function = equations.bound(layout, constants, single=single)
