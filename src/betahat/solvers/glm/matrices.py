@@ -160,7 +160,9 @@ def root_of(x: Matrix, weights: Array, basis: Array | None = None) -> Root:
                 "A column's values are too large or too small to be squared. With factors of many "
                 "levels, rescale any column whose size is beyond 1e-120 to 1e120."
             )
-        return _root_by_sketch(x, weights, basis)
+        if sketched := _root_by_sketch(x, weights, basis):
+            return sketched
+        basis = np.eye(len(live)) if basis is None else basis  # which makes each panel dense
     panels = (
         (part if basis is None else part @ basis) * np.sqrt(weights[rows, None])
         for rows, part in panels_of(x)
@@ -168,10 +170,11 @@ def root_of(x: Matrix, weights: Array, basis: Array | None = None) -> Root:
     return root_of_rows(panels, len(live), _ALIASED)
 
 
-def _root_by_sketch(x: Matrix, weights: Array, basis: Array | None) -> Root:
+def _root_by_sketch(x: Matrix, weights: Array, basis: Array | None) -> Root | None:
     """Random sums of the rows have their null space, and nearly their factor (Meng et al., 2014).
 
-    So QR needs only a few rows for each column, and Cholesky's method safely mends what is left.
+    So QR needs only a few rows for each column, and Cholesky's method mends what is left. Returns
+    None if rounding has left too much for that.
     """
     generator, (count, width) = np.random.default_rng(0), x.shape
     height, roots, parts = width + 16, np.sqrt(weights), []
@@ -181,8 +184,8 @@ def _root_by_sketch(x: Matrix, weights: Array, basis: Array | None) -> Root:
         parts.append(part if basis is None else part @ basis)
     rough = root_of_rows([np.vstack(parts)], parts[0].shape[1], _ALIASED)
     gram = gram_of(x, weights, rough.inverse if basis is None else basis @ rough.inverse)
-    mending = np.linalg.cholesky(gram)
-    return rough._replace(inverse=np.linalg.solve(mending, rough.inverse.T).T)
+    mending = root_of_gram(gram)
+    return mending and rough._replace(inverse=rough.inverse @ mending.inverse)
 
 
 def _entries(x: Matrix) -> tuple[Any, Any, Array]:
