@@ -65,6 +65,22 @@ def test_a_stray_row_is_rescued_among_many_that_are_just_noise():
     assert batch.counts["undetermined"] > 380
 
 
+@pytest.mark.parametrize(("model", "count"), [(peak, 200), (in_python, 2)])
+def test_a_poor_minimum_of_an_imperfect_model_is_not_ok(model, count):
+    """The peaks are Lorentzian, so even the best fit leaves a pattern."""
+    x, centres = np.linspace(-5, 5, 100), np.linspace(-4, 2.66, count)[::-1]
+    y = 1 + 3 / (1 + ((x - centres[:, None]) / 0.3) ** 2)
+    y += np.random.default_rng(0).normal(0, 0.01, y.shape)
+    with pytest.warns(bh.FitWarning, match="search=True takes it"):
+        batch = bh.fit_many(model, x, y, [3, 0, 0.3, 1])
+    ok = batch.status == "ok"
+    np.testing.assert_allclose(batch.params["m"][ok], centres[ok], atol=0.01)
+    doubted = np.flatnonzero(batch.to_dict()["note"] == "search=True fits better")
+    assert batch[int(doubted[0])].notes[0].code == "other_minimum"
+    best = bh.fit_many(model, x, y, [3, 0, 0.3, 1], search=True)
+    np.testing.assert_allclose(best.params["m"], centres, atol=0.01)
+
+
 def test_a_robust_loss_does_not_hide_a_narrow_peak_from_the_search():
     x, centres = np.linspace(-5, 5, 100), np.linspace(1, 4, 30)
     y = peak(x, 1, centres[:, None], 0.15, 1) + np.random.default_rng(0).normal(0, 0.1, (30, 100))
@@ -130,6 +146,14 @@ def test_waves_have_positive_heights_and_phases_within_half_a_turn():
     truth = np.column_stack([np.full(8, 2.0), np.linspace(1, 6, 8), np.linspace(-3, 3, 8)])
     batch = bh.fit_many(wave, X, wave(X, *truth.T[..., None]))
     np.testing.assert_allclose(np.asarray(batch.params), truth, 1e-8)
+
+
+def test_each_row_may_have_a_frequency_of_its_own():
+    t, random = np.linspace(0, 10, 300), np.random.default_rng(0)
+    rates = random.uniform(1, 80, 40)
+    y = np.cos(rates[:, None] * t) + random.normal(0, 0.05, (40, 300))
+    batch = bh.fit_many(lambda t, a, w, c: a * np.cos(w * t) + c, t, y)
+    np.testing.assert_allclose(batch.params["w"], rates, atol=0.01)
 
 
 def test_a_screen_with_no_start():

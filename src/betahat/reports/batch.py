@@ -62,6 +62,7 @@ def _examples(outcome: Outcome, mask: Any) -> str:
 def _doubts(outcome: Outcome) -> list[tuple[str, Any]]:
     """Return the reasons why rows are undetermined, each with the mask of its rows."""
     doubts = [("flat", outcome.records["flat"] > 0)]
+    doubts.append(("search=True fits better", outcome.records["surpassed"] > 0))
     doubts += [(f"{name} outside the data", mask) for name, mask in outcome.outside().items()]
     return [(label, mask) for label, mask in doubts if mask.any()]
 

@@ -21,13 +21,18 @@ from betahat.inference.batches.outcome import Outcome, status_note
 from betahat.inference.batches.profiles import profile_limits
 from betahat.inference.batches.ranges import flag_outside
 from betahat.inference.batches.runner import Runner
-from betahat.inference.batches.search import first_starts, search_where_needed
+from betahat.inference.batches.search import (
+    finish_singly,
+    first_starts,
+    search_where_needed,
+    unexplained,
+)
 from betahat.models.batches.code import obstacle_in, slow_note
 from betahat.models.batches.rows import Chunk, Rows, checksums, row_of
 from betahat.models.compiled import DISAGREES
 from betahat.results.batch import Batch
 from betahat.results.fit import Fit
-from betahat.solvers.batch.records import Records, new_records
+from betahat.solvers.batch.records import Records, Status, new_records
 from betahat.solvers.squares.losses import Loss
 
 
@@ -41,9 +46,10 @@ def fitted_batch(fitter: Fitter, rows: Rows, runner: Runner, notes: tuple[Note, 
     job = partial(_first_round, fitter, bool(obstacle), rows.borrowed)
     runner.run(job, rows, None, records, compiled=not obstacle)
     if not obstacle:
-        index = search_where_needed(fitter, rows, records, runner)
+        wanted = search_where_needed(fitter, rows, records, runner)
         job = partial(_last_round, fitter)
-        runner.run(job, rows, index, records, compiled=False, records=records)
+        fit = partial(runner.run, job, rows, out=records, compiled=False, records=records)
+        finish_singly(records, wanted, fit)
     alone = bool(records["alone"].any())
     if alone:
         notes += (slow_note(model.call, first, SteppingRoutine, obstacle or DISAGREES),)
@@ -80,10 +86,13 @@ def _first_round(fitter: Fitter, alone: bool, borrowed: bool, chunk: Chunk) -> R
 
 
 def _last_round(fitter: Fitter, chunk: Chunk) -> Records:
-    """Fit the rows that only a single fit can search."""
-    records = fit_one_by_one(fitter, chunk)
-    records["checksum"] = chunk["records"]["checksum"]
-    return records
+    """Return each row's single fit, unless the answer that it has is better."""
+    old, new = chunk["records"], fit_one_by_one(fitter, chunk)
+    new["checksum"], spent = old["checksum"], old["evaluations"] + new["evaluations"]
+    worse = (new["status"] > Status.UNDETERMINED) | (unexplained(new) > 1.001 * unexplained(old))
+    kept = worse & (old["status"] <= Status.UNDETERMINED)
+    new[kept], new["evaluations"] = old[kept], spent
+    return new
 
 
 @dataclass(frozen=True)

@@ -108,11 +108,14 @@ def _record(fitter: Fitter, row: Chunk, record: Any) -> Estimate | None:
     record["cov"] = estimate.unit_covariance()[np.ix_(free, free)]
     record["rss"] = record["misfit"] = estimate.rss
     record["rank"], record["evaluations"] = estimate.rank, estimate.evaluations
+    codes = [note.code for note in estimate.notes]
     if not estimate.converged:
-        on_plateau = estimate.notes[0].code == "zero_gradient"
+        on_plateau = codes[0] == "zero_gradient"
         record["status"] = Status.ZERO_GRADIENT if on_plateau else Status.NO_CONVERGENCE
     elif np.isinf(estimate.unit_errors).any():
         record["status"] = Status.UNDETERMINED
+    elif "other_minimum" in codes and "searched" not in codes and not fitter.search:
+        record["status"], record["surpassed"] = Status.UNDETERMINED, 1
     return estimate
 
 

@@ -67,6 +67,9 @@ def _doubts(outcome: Outcome, position: int) -> tuple[Note, ...]:
             f"A constant fits these data about as well, so they do not determine {listing(names)}."
         )
         notes.append(Note("undetermined", names, message, True))
+    if record["surpassed"]:
+        message = "Another minimum fits far better than this one. search=True takes it."
+        notes.append(Note("other_minimum", tuple(labels.tolist()), message, True))
     if names := tuple(name for name, beyond in outcome.outside(position).items() if beyond):
         message = f"The estimate of {listing(names)} lies outside the range of the data."
         notes.append(Note("outside_range", names, message, True))

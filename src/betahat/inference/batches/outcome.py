@@ -210,4 +210,6 @@ def status_note(outcome: Outcome, noun: str) -> tuple[Note, ...]:
         f"Of {outcome.rows.count:,} {noun}, the status of {sum(counts.values()):,} is not "
         f'"ok": {kinds}. The result of each, batch[key], says why.'
     )
+    if outcome.interval_method and (surpassed := int(outcome.records["surpassed"].sum())):
+        message += f" In {surpassed:,}, another minimum fits far better: search=True takes it."
     return (Note("rows_not_ok", (), message, True),)

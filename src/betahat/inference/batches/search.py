@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from betahat.compiler.tape import UntraceableError
-from betahat.core.values import Array, Index
+from betahat.core.values import Array, Index, Mask
 from betahat.inference.batches.fitting import POISSON, Fitter
 from betahat.inference.batches.machine import CompiledChunk
 from betahat.inference.batches.plans import Strategy, alike, plan_for
@@ -23,13 +23,16 @@ from betahat.models.batches.options import given_start, starts_of
 from betahat.models.batches.rows import Chunk, Rows, length
 from betahat.models.squares.poisson import START_OFFSET
 from betahat.solvers.batch.records import Fault, Records, Status
+from betahat.solvers.squares.appraisal import PATTERNED
 from betahat.solvers.squares.losses import running_medians
 
 #: A row with more points than this is searched by itself, on a part of them.
 _MANY_POINTS = 1000
 #: Where a model is somewhat wrong for every row, searching them all would be in vain. So of the
-#: rows whose only fault is an ordinary misfit, this many are tried before the rest.
+#: rows whose only fault is an ordinary misfit this many are tried, and the rest if any gains.
 _TRIALS = 64
+#: A fit that leaves over this share unexplained is poor. So many are tried as single fits.
+_POOR, _SINGLE_TRIALS = 0.5, 12
 #: Residuals with less pattern than the first, over at least so many points, are white.
 _WHITE, _ENOUGH = 1.5, 40
 #: Noise seems to have a pattern in well under this share of rows, which need no search.
@@ -72,7 +75,7 @@ def _wanted(fitter: Fitter, records: Records, index: Index) -> Index:
 def search_where_needed(fitter: Fitter, rows: Rows, records: Records, runner: Runner) -> Index:
     """Improve the records by a hunt, and by a longer one where that also ends badly.
 
-    Returns the rows that only a single fit can finish: long ones, and those with a true step.
+    Returns all the rows that wanted a search. Long ones are left to single fits.
     """
 
     def search(index: Index, effort: int) -> None:
@@ -85,19 +88,46 @@ def search_where_needed(fitter: Fitter, rows: Rows, records: Records, runner: Ru
         return np.empty(0, np.intp)
     faulty = np.arange(len(records)) if fitter.search else np.flatnonzero(records["fault"] > 0)
     wanted = _wanted(fitter, records, faulty)
-    long = records["nobs"][wanted] > _MANY_POINTS
-    index = wanted[~long]
+    index = wanted[records["nobs"][wanted] <= _MANY_POINTS]
     for effort in (1, 2):
         ordinary = _ordinary_misfits(fitter, records, index)
         index = np.setdiff1d(index, ordinary, assume_unique=True)
         if len(ordinary) < _FALSE_ALARMS * len(records):
             ordinary = ordinary[:0]
         trials = ordinary[:: len(ordinary) // _TRIALS + 1]
+        before = records["rss"][trials]
         search(np.sort(np.r_[index, trials]), effort)
-        if not records["fault"][trials].all():
+        if (records["rss"][trials] != before).any() or records["surpassed"][trials].any():
             search(np.setdiff1d(ordinary, trials, assume_unique=True), effort)
-        index = index[(records["fault"][index] > 0) & (records["flat"][index] == 0)]
-    return np.extract(long | (records["status"][wanted] == Status.ZERO_GRADIENT), wanted)
+        own = records[index]  # a flat fit that leaves a pattern has missed something
+        index = index[(own["fault"] > 0) & ((own["flat"] == 0) | (own["pattern"] > PATTERNED))]
+    return wanted
+
+
+def finish_singly(records: Records, wanted: Index, fit: Callable[[Index], None]) -> None:
+    """Have `fit` take one at a time the rows that a shared hunt could not serve.
+
+    They are long, or have a true step, or a frequency that the rows behind the pool lacked. The
+    last look like noise, so a few such rows are tried, and the rest if any of those is explained.
+    """
+    own = records[wanted]
+    certain = (own["nobs"] > _MANY_POINTS) | (own["status"] == Status.ZERO_GRADIENT)
+    fit(wanted[certain])
+    poor = ~certain & (own["nobs"] >= _ENOUGH) & (unexplained(own) > _POOR) & ~is_constant(own)
+    for index in (wanted[poor & (own["flat"] > 0)], wanted[poor & (own["flat"] == 0)]):
+        trials = index[:: len(index) // _SINGLE_TRIALS + 1]
+        before = unexplained(records[trials])
+        fit(trials)
+        after = records[trials]
+        gained = (after["status"] == Status.OK) & (unexplained(after) < 0.8 * before)
+        if gained.any() or after["surpassed"].any():
+            fit(np.setdiff1d(index, trials, assume_unique=True))
+
+
+def unexplained(records: Records) -> Array:
+    """Return the share of the data's variation that each fit leaves."""
+    with np.errstate(all="ignore"):
+        return np.asarray(records["misfit"] / records["total"])
 
 
 def _ordinary_misfits(fitter: Fitter, records: Records, index: Index) -> Index:
@@ -113,7 +143,7 @@ def _ordinary_misfits(fitter: Fitter, records: Records, index: Index) -> Index:
 
 def _search_rows(fitter: Fitter, strategy: Strategy, chunk: Chunk) -> Records:
     """Return for each row the better of its record and the fit from what a hunt finds."""
-    old: Records = chunk["records"]
+    old: Records = chunk["records"].copy()
     model = fitter.model
     given, usual = _given(model, chunk), starts_of(chunk, model.parameters)
     seeds = usual if strategy.linear.all() else old["x"]
@@ -124,27 +154,29 @@ def _search_rows(fitter: Fitter, strategy: Strategy, chunk: Chunk) -> Records:
         return old
     spent = old["evaluations"] + found["evaluations"] + new["evaluations"]
     new["checksum"] = old["checksum"]
-    kept = ~_is_better(fitter, new, old)
-    new[kept], new["evaluations"] = old[kept], spent
+    better, decisive = _compare(fitter, new, old)
+    surpassed = decisive & (old["status"] == Status.OK) & (new["status"] == Status.OK)
+    old["surpassed"][surpassed], old["status"][surpassed] = 1, Status.UNDETERMINED
+    new[~better], new["evaluations"] = old[~better], spent
     return new
 
 
-def _is_better(fitter: Fitter, new: Records, old: Records) -> Any:
-    """A sound fit gives way only to one whose residuals look like noise: it may be on purpose.
+def _compare(fitter: Fitter, new: Records, old: Records) -> tuple[Mask, Mask]:
+    """Return the rows in which the new fit is to be taken, and those in which it is far lower.
 
-    A failure counts as better than an answer only if it shows that to be far from the best.
+    A sound fit gives way only to one whose residuals look like noise: it may be on purpose. An
+    answer gives way to a failure only if that is far lower.
     """
     with np.errstate(all="ignore"):
-        ratio = (new["misfit"] / new["total"]) / (old["misfit"] / old["total"])
-    dof = np.maximum(old["nobs"] - old["x"].shape[1], 1)
-    lower = (ratio < 1 - _NOTICEABLE / dof) & (old["misfit"] > 1e-26 * old["squares"])
-    decisive = _DECISIVE / dof
+        ratio = unexplained(old) / unexplained(new)
+    gain = (ratio - 1) * np.maximum(old["nobs"] - old["x"].shape[1], 1)
+    lower = (gain > _NOTICEABLE) & (old["misfit"] > 1e-26 * old["squares"])
+    decisive = lower & (gain > _DECISIVE)
     had, has = old["fault"] < Fault.FAILED, new["fault"] < Fault.FAILED
-    rescued = has & ~had & ~(ratio > 1 + decisive)
+    rescued = has & ~had & ~(gain < -_NOTICEABLE)
     unsound = (old["fault"] > Fault.MISFIT) | (old["flat"] > 0)
-    allowed = unsound | (new["fault"] == 0) | bool(fitter.search)
-    allowed &= has | ~had | (ratio < 1 - decisive)
-    return (old["status"] == Status.BAD_START) | rescued | (lower & allowed)
+    allowed = (unsound | (new["fault"] == 0) | bool(fitter.search)) & (has | ~had | decisive)
+    return (old["status"] == Status.BAD_START) | rescued | (lower & allowed), decisive
 
 
 def _plainly(fitter: Fitter, chunk: Chunk) -> tuple[RowModel, Chunk]:

@@ -56,6 +56,7 @@ _NUMBERS = (
     "level",  # the factor that turns unit errors into standard errors
     "flat",  # 1 if the data do not differ significantly from a constant
     "outside",  # a bit for each location that lies beyond the data
+    "surpassed",  # 1 if a search found a far better minimum, but one that is a misfit too
     "alone",  # 1 if the row was fitted by itself, from Python
     "checksum",
 )
