@@ -148,12 +148,15 @@ def test_waves_have_positive_heights_and_phases_within_half_a_turn():
     np.testing.assert_allclose(np.asarray(batch.params), truth, 1e-8)
 
 
-def test_each_row_may_have_a_frequency_of_its_own():
-    t, random = np.linspace(0, 10, 300), np.random.default_rng(0)
-    rates = random.uniform(1, 80, 40)
-    y = np.cos(rates[:, None] * t) + random.normal(0, 0.05, (40, 300))
-    batch = bh.fit_many(lambda t, a, w, c: a * np.cos(w * t) + c, t, y)
-    np.testing.assert_allclose(batch.params["w"], rates, atol=0.01)
+def test_each_row_may_have_frequencies_of_its_own():
+    def beats(t, a, w, b, v):
+        return a * np.cos(w * t) + b * np.cos(v * t)
+
+    t, random = np.linspace(0, 10, 200), np.random.default_rng(0)
+    rates = random.uniform([1, 30], [28, 60], (30, 2))
+    y = beats(t, 2, rates[:, :1], 0.7, rates[:, 1:]) + random.normal(0, 0.05, (30, 200))
+    found = np.sort(np.asarray(bh.fit_many(beats, t, y).params)[:, [1, 3]])
+    np.testing.assert_allclose(found, rates, atol=0.01)
 
 
 def test_a_screen_with_no_start():

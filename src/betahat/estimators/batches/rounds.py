@@ -46,10 +46,10 @@ def fitted_batch(fitter: Fitter, rows: Rows, runner: Runner, notes: tuple[Note, 
     job = partial(_first_round, fitter, bool(obstacle), rows.borrowed)
     runner.run(job, rows, None, records, compiled=not obstacle)
     if not obstacle:
-        wanted = search_where_needed(fitter, rows, records, runner)
+        searched = search_where_needed(fitter, rows, records, runner)
         job = partial(_last_round, fitter)
         fit = partial(runner.run, job, rows, out=records, compiled=False, records=records)
-        finish_singly(records, wanted, fit)
+        finish_singly(records, searched, fit)
     alone = bool(records["alone"].any())
     if alone:
         notes += (slow_note(model.call, first, SteppingRoutine, obstacle or DISAGREES),)

@@ -31,8 +31,8 @@ _MANY_POINTS = 1000
 #: Where a model is somewhat wrong for every row, searching them all would be in vain. So of the
 #: rows whose only fault is an ordinary misfit this many are tried, and the rest if any gains.
 _TRIALS = 64
-#: A fit that leaves over this share unexplained is poor. So many are tried as single fits.
-_POOR, _SINGLE_TRIALS = 0.5, 12
+#: So many of the rows that have been searched are tried again as single fits.
+_SINGLE_TRIALS = 8
 #: Residuals with less pattern than the first, over at least so many points, are white.
 _WHITE, _ENOUGH = 1.5, 40
 #: Noise seems to have a pattern in well under this share of rows, which need no search.
@@ -75,10 +75,11 @@ def _wanted(fitter: Fitter, records: Records, index: Index) -> Index:
 def search_where_needed(fitter: Fitter, rows: Rows, records: Records, runner: Runner) -> Index:
     """Improve the records by a hunt, and by a longer one where that also ends badly.
 
-    Returns all the rows that wanted a search. Long ones are left to single fits.
+    Returns the rows that were searched, and the long ones, which are left to single fits.
     """
 
     def search(index: Index, effort: int) -> None:
+        searched.append(index)
         for kind in alike(fitter.model, rows, index):
             if strategy := plan_for(fitter.model, rows, kind, effort):
                 job = partial(_search_rows, fitter, strategy)
@@ -88,7 +89,8 @@ def search_where_needed(fitter: Fitter, rows: Rows, records: Records, runner: Ru
         return np.empty(0, np.intp)
     faulty = np.arange(len(records)) if fitter.search else np.flatnonzero(records["fault"] > 0)
     wanted = _wanted(fitter, records, faulty)
-    index = wanted[records["nobs"][wanted] <= _MANY_POINTS]
+    long = records["nobs"][wanted] > _MANY_POINTS
+    index, searched = wanted[~long], [wanted[long]]
     for effort in (1, 2):
         ordinary = _ordinary_misfits(fitter, records, index)
         index = np.setdiff1d(index, ordinary, assume_unique=True)
@@ -101,27 +103,29 @@ def search_where_needed(fitter: Fitter, rows: Rows, records: Records, runner: Ru
             search(np.setdiff1d(ordinary, trials, assume_unique=True), effort)
         own = records[index]  # a flat fit that leaves a pattern has missed something
         index = index[(own["fault"] > 0) & ((own["flat"] == 0) | (own["pattern"] > PATTERNED))]
-    return wanted
+    return np.unique(np.concatenate(searched))
 
 
-def finish_singly(records: Records, wanted: Index, fit: Callable[[Index], None]) -> None:
+def finish_singly(records: Records, searched: Index, fit: Callable[[Index], None]) -> None:
     """Have `fit` take one at a time the rows that a shared hunt could not serve.
 
-    They are long, or have a true step, or a frequency that the rows behind the pool lacked. The
-    last look like noise, so a few such rows are tried, and the rest if any of those is explained.
+    They are long, or have a true step, or a frequency that the rows behind the pool lacked. What
+    the last leave may look like noise, so the noisiest rows are tried for as long as any gains.
     """
-    own = records[wanted]
+    own = records[searched]
     certain = (own["nobs"] > _MANY_POINTS) | (own["status"] == Status.ZERO_GRADIENT)
-    fit(wanted[certain])
-    poor = ~certain & (own["nobs"] >= _ENOUGH) & (unexplained(own) > _POOR) & ~is_constant(own)
-    for index in (wanted[poor & (own["flat"] > 0)], wanted[poor & (own["flat"] == 0)]):
-        trials = index[:: len(index) // _SINGLE_TRIALS + 1]
+    fit(searched[certain])
+    index = searched[~certain & (own["nobs"] >= _ENOUGH)]
+    index = index[np.argsort(-records["rss"][index] / records["nobs"][index], kind="stable")]
+    count = _SINGLE_TRIALS
+    while index.size:
+        trials, index = np.sort(index[:count]), index[count:]
         before = unexplained(records[trials])
         fit(trials)
         after = records[trials]
-        gained = (after["status"] == Status.OK) & (unexplained(after) < 0.8 * before)
-        if gained.any() or after["surpassed"].any():
-            fit(np.setdiff1d(index, trials, assume_unique=True))
+        if not ((after["status"] == Status.OK) & (unexplained(after) < 0.8 * before)).any():
+            break
+        count *= 2
 
 
 def unexplained(records: Records) -> Array:
