@@ -181,6 +181,18 @@ def test_limits_and_derived_quantities_are_those_of_single_fits():
         np.testing.assert_allclose(np.array(rate.interval)[:, i], fit.derive("1/s").interval, 1e-4)
 
 
+def test_profiles_pass_where_a_straight_extrapolation_would_leave_the_domain():
+    def root(t, a, shift, c):
+        return a * np.sqrt(t + shift) + c
+
+    t = np.linspace(0, 12, 64)
+    y = root(t, 2, 0.3, 1) + np.random.default_rng(0).normal(0, 0.3, (6, 64))
+    batch = quietly(bh.fit_many, root, t, y, [2, 0.3, 1])
+    for name, limits in batch.confint().items():
+        singles = [batch[i].confint(names=name)[name] for i in batch]
+        np.testing.assert_allclose(np.transpose(limits), singles, atol=1e-3)
+
+
 def test_a_result_outlives_its_data_and_a_pickle():
     small, large = peaks(5)[0], peaks(3000)[0]
     kept, borrowed = (bh.fit_many(peak, X, y, START) for y in (small, large))
