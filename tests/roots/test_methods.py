@@ -165,5 +165,7 @@ def test_command(capsys):
     assert list(json.loads(capsys.readouterr().out)["params"].values()) == pytest.approx(ROOT)
     assert main(["solve", "cos(x) = a*x", "--fixed", "a=1", "--bracket", "-1", "1"]) == 0
     assert "0.739085133215" in capsys.readouterr().out
+    assert main(["solve", "-x^2+2", "--bracket", "-2e1", "0"]) == 0
+    assert "-1.41421356237" in capsys.readouterr().out
     assert main(["solve", "x^2 = -1"]) == 1
     assert main(["solve", "x + y"]) == 2

@@ -92,3 +92,10 @@ def test_a_tie_to_an_undetermined_parameter_is_undetermined():
 def test_bad_ties(options, message):
     with pytest.raises(bh.InputError, match=message):
         bh.fit(doublet, X, Y, START, **options)
+
+
+def test_a_tie_may_be_undefined_at_the_default_start():
+    t = np.linspace(0, 5, 40)
+    data = {"t": t, "y": 2 * np.exp(-4 * t) + np.exp(-t / 3)}
+    fit = bh.fit("y ~ a*exp(-k*t) + b*exp(-j*t)", data, fixed={"j": "1/(k - 1)"})
+    assert sorted([fit.params["k"], fit.params["j"]]) == pytest.approx([1 / 3, 4])

@@ -26,7 +26,7 @@ def add_parameter_options(parser: argparse.ArgumentParser, noun: str = "paramete
 
 def allow_leading_minus(parser: argparse.ArgumentParser) -> None:
     """Let a formula or a range begin with a minus sign, which argparse would take for an option."""
-    parser._negative_number_matcher = re.compile("-[^-].")
+    parser._negative_number_matcher = re.compile(r"-[^-].|-\d")
 
 
 def assignments(option: str, texts: list[str]) -> dict[str, str]:

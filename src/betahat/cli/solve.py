@@ -16,6 +16,7 @@ _FIELDS = ("params", "converged", "value", "method", "evaluations", "backend", "
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.allow_leading_minus(parser)
     parser.add_argument("equations", nargs="+", help='such as "x^2 + y^2 = 4" "y = x^2/3"')
     options.add_parameter_options(parser, "unknown")
     parser.add_argument(

@@ -40,40 +40,25 @@ class UntraceableError(Exception):
 class Tape:
     """Steps recorded so far. The first ones are the parameters, in order."""
 
-    __slots__ = (
-        "_column_steps",
-        "canvas",
-        "choices",
-        "columns",
-        "conditions",
-        "doubtful",
-        "failure",
-        "has_views",
-        "limit",
-        "numbers",
-        "selected",
-        "sizes",
-        "steps",
-    )
+    #: The `if` tests met on the current path, and the way that each is to go.
+    conditions: tuple[int, ...] = ()
+    choices: tuple[bool, ...] = ()
+    #: Set where tracers only approximate NumPy, so that each such trace must be checked.
+    doubtful = False
+    has_views = False
+    #: Whether elements were picked by a traced mask, and are yet to be assigned through one.
+    selected = False
+    failure: UntraceableError | None = None
 
     def __init__(self, parameters: int, canvas: bool = False) -> None:
+        """With `canvas`, data are to be given as a `Canvas`."""
         self.steps = [PARAMETER] * parameters
         self.limit = parameters + MAX_STEPS
         self.numbers: list[float] = []
         self.columns: list[NDArray[np.float64]] = []
         self._column_steps: dict[int, int] = {}
         self.sizes = [1]
-        #: The `if` tests met on the current path, and the way that each is to go.
-        self.conditions: tuple[int, ...] = ()
-        self.choices: tuple[bool, ...] = ()
-        #: Set where tracers only approximate NumPy, so that each such trace must be checked.
-        self.doubtful = False
-        self.has_views = False
-        #: Whether data are to be given as a `Canvas`.
         self.canvas = canvas
-        #: Whether elements were picked by a traced mask, and are yet to be assigned through one.
-        self.selected = False
-        self.failure: UntraceableError | None = None
 
     def record(self, step: Step) -> int:
         """Add a step, and return its position."""

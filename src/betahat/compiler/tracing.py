@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,8 @@ MAX_PATHS = 64
 _PACKAGE = str(Path(__file__).parents[1])
 
 
-class Trace(NamedTuple):
+@dataclass(slots=True)
+class Trace:
     """A function as machine code, with the inputs that this run of it supplied."""
 
     routine: Routine

@@ -112,7 +112,7 @@ class _FunctionProblem(LikelihoodProblem):
         ordered = by_position(function, layout.names, positional)
         ordered = ordered if self._has_data else partial(_without_data, ordered)
         x = predictors(x) if self._has_data else {}
-        self._columns = list(arrays_in(x, signature.data))
+        self._columns = arrays_in(x, signature.data)
         self.model = LogLikelihood(ordered, x, parameters, _rows(x), None, signature)
         if not all(column.size for _, column in self._columns):
             raise InputError(f"{signature.data} is empty.")

@@ -27,7 +27,7 @@ class Compiled:
     __slots__ = ("call", "cells", "checked", "columns", "inputs", "routine", "shape")
 
     def __init__(self, call: Call, traced: Trace) -> None:
-        routine, tape, self.shape = traced
+        routine, tape, self.shape = traced.routine, traced.tape, traced.shape
         self.call, self.routine = call, routine
         self.columns, addresses = [], []
         for column in tape.columns:  # small ones are copied, in case the caller overwrites them

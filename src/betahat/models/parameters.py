@@ -109,14 +109,13 @@ class Parameters:
         free = [name for name in values if name not in self.fixed]
         if not free:
             raise InputError("The model has no free parameters to estimate.")
+        self.unstarted = tuple(name for name in free if starts[name] is None)
         if texts:
             self.fixed.update(texts)
             self._tie(values, levels)
-            for name in self.ties:
-                checked(f"{name}, which is tied to {self.fixed[name]!r},", values[name], *_OPEN)
+            self._check_ties(values)
         shapes = {name: getattr(values[name], "shape", ()) for name in starts}
         self.layout, self.free = _layout(starts, shapes, levels), _layout(free, shapes, levels)
-        self.unstarted = tuple(name for name in free if starts[name] is None)
         self.simple = not self.fixed and not any(self.layout.shapes)
         self.start = _joined([values[name] for name in free])
         if limits:
@@ -154,6 +153,15 @@ class Parameters:
                 values[name] = tie(values)
                 if name in levels:
                     values[name] = np.broadcast_to(values[name], (len(levels[name]),))
+
+    def _check_ties(self, values: dict[str, Any]) -> None:
+        """Refuse a tie that is undefined at the start, unless a search is yet to choose that."""
+        sought = set(self.unstarted)
+        for name, tie in self.ties.items():
+            if sought.isdisjoint(tie.names):
+                checked(f"{name}, which is tied to {self.fixed[name]!r},", values[name], *_OPEN)
+            else:
+                sought.add(name)
 
     def complete(self, free: Iterable[Any]) -> list[Any]:
         """Return each parameter's value, in order, given each free one's. They may be traced."""

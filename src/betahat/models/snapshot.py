@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import date, time, timedelta
 from types import SimpleNamespace
 from typing import Any
@@ -107,19 +107,17 @@ def map_parts(function: Any, x: Any) -> Any:
     return getattr(x, "_make", tuple)(map(function, x))
 
 
-def arrays_in(x: Any, name: str = "x") -> Iterator[tuple[str, Array]]:
-    """Yield the name and the values of each array of floats in `predictors(x)`."""
+def arrays_in(x: Any, name: str = "x") -> list[tuple[str, Array]]:
+    """Return the name and the values of each array of floats in `predictors(x)`."""
     if type(x) is np.ndarray:
-        if x.dtype is _DOUBLE:
-            yield name, x
-    elif isinstance(x, tuple):
-        for i, part in enumerate(x):
-            yield from arrays_in(part, f"{name}[{i}]")
-    elif isinstance(x, dict) or (hasattr(x, "iloc") and x.ndim == 2):
-        for key, part in x.items():
-            yield from arrays_in(part, str(key))
-    elif getattr(x, "dtype", object) == _DOUBLE:
-        yield str(getattr(x, "name", None) or name), _alias(np.asarray(x))
+        return [(name, x)] if x.dtype is _DOUBLE else []
+    if isinstance(x, tuple):
+        return [found for i, part in enumerate(x) for found in arrays_in(part, f"{name}[{i}]")]
+    if isinstance(x, dict) or (hasattr(x, "iloc") and x.ndim == 2):
+        return [found for key, part in x.items() for found in arrays_in(part, str(key))]
+    if getattr(x, "dtype", object) == _DOUBLE:
+        return [(str(getattr(x, "name", None) or name), _alias(np.asarray(x)))]
+    return []
 
 
 class Seal:

@@ -28,7 +28,7 @@ def plot_density(
     if not isinstance(objective, Likelihood):
         return None
     estimate.fitted()  # which checks that the data are unchanged
-    columns, weights = list(arrays_in(objective.model.data)), objective.model.weights
+    columns, weights = arrays_in(objective.model.data), objective.model.weights
     if len(columns) != 1 or columns[0][1].shape != objective.shape:
         return None
     key, x = columns[0]

@@ -114,7 +114,7 @@ class FunctionFit(CurveFit):
         parameters = Parameters(layout, values, bounds, fixed)
         self._function, self._positional, self._given_y = function, positional, y
         x = predictors(x)
-        self.predictors = list(arrays_in(x, signature.data))
+        self.predictors = arrays_in(x, signature.data)
         if names:
             self.labels = Labels(names[1] or "y")
             if len(names[0]) == len(self.predictors):
