@@ -5,6 +5,7 @@ from pathlib import Path
 import lmfit
 import numpy as np
 import odrpack
+from matplotlib import pyplot
 from scipy import optimize, sparse, special
 
 import betahat as bh
@@ -83,6 +84,13 @@ def groups(count, rows=50):
     ours, theirs = (job() for job in jobs.values())
     np.testing.assert_allclose(ours.rss, 2 * theirs.cost, 1e-5)
     compare(f"a[run]*exp(-k*t) + c[run], {count:,} groups", jobs)
+    later = {
+        "band": lambda: ours.predict(None, "confidence"),
+        "profile of k": lambda: ours.confint(names="k"),
+        "plot": lambda: pyplot.close(ours.plot()),
+    }
+    for name, job in later.items():
+        compare(f"  its {name}", {"betahat": job}, 0, 1)
 
 
 def decay(t, a, k, c):

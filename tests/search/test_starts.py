@@ -56,6 +56,24 @@ def test_no_start(model, x, true):
     assert bh.fit(formula, data).rss <= best * (1 + 1e-6)
 
 
+@pytest.mark.parametrize(
+    ("model", "x", "true"),
+    [
+        (
+            "c - a/(1 + ((x - m)/w)^2) - b/(1 + ((x - n)/w)^2)",
+            line(0, 99, 200),
+            [9, 1, 20, 2, 2, 70],
+        ),
+        ("abs(m*(1 - b*exp(-x/t)))", log(20, 6000, 16), [1500, 1.9, 900]),
+        ("a*exp(k*cos((x - m)*pi/180)) + c", line(0, 345, 24), [3, 2.2, 250, 4]),
+    ],
+)
+def test_bounds_at_zero_do_not_hinder_a_search(model, x, true):
+    formula, data, true = simulated(model, x, true)
+    fit = bh.fit(formula, data, bounds=dict.fromkeys(true, (0, None)))
+    assert fit.rss <= bh.fit(formula, data, start=true).rss * (1 + 1e-6)
+
+
 @pytest.mark.parametrize("case", [0, 3, 6, 8, 11, 12, 13])
 def test_no_start_in_python(case):
     formula, data, true = simulated(*MODELS[case])

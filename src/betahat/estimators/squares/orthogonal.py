@@ -36,6 +36,8 @@ from betahat.solvers.squares.weighting import Weighting
 
 #: The variance of y is kept above this share of what x adds, so that distances stay defined.
 _LEAST_SHARE = 1e-8
+#: The fit and the variance of y are found in turns, until that changes by less than this share.
+_SETTLED, _MAX_TURNS = 1e-7, 100
 
 
 class _DistanceFit(Problem):
@@ -87,7 +89,7 @@ def _fit(problem: CurveFit, sigma_x: Any, loss: int, settings: Settings) -> Esti
     variance = 1.0 if data.absolute else max(first.noise_level() ** 2, 1e-200)
     y = np.where(used, data.y, math.nan)
     distances = Distances(shifted, parameters, y, variance * relative)
-    for _ in range(100):
+    for _ in range(_MAX_TURNS):
         inner = _DistanceFit(problem, distances, start)
         last = reweighted(inner, loss, (), None, settings._replace(search=False))
         start = parameters.select(last.params)
@@ -95,14 +97,13 @@ def _fit(problem: CurveFit, sigma_x: Any, loss: int, settings: Settings) -> Esti
         if data.absolute or not last.converged:
             break
         previous, variance = variance, _variance(misses**2, from_x, relative[used], last.dof)
-        if abs(variance / previous - 1) < 1e-7:
+        if abs(variance / previous - 1) < _SETTLED:
             break
         distances.set_y_variance(variance * relative)
     last.notes = search_notes(first) + last.notes
     last.backend = "python" if distances.obstacle else "compiled"
-    return _presented(
-        last, problem, shifted, variance * relative[used] + from_x, math.sqrt(variance)
-    )
+    variances = variance * relative[used] + from_x
+    return _presented(last, problem, shifted, variances, math.sqrt(variance))
 
 
 def _check_options(problem: CurveFit, loss: int, jacobian: Any) -> None:
@@ -130,9 +131,9 @@ def _variance(squares: Array, from_x: Array, relative: Array, dof: int) -> float
 
 
 def _presented(
-    last: Estimate, problem: CurveFit, shifted: Shifted, spread: Array, noise: float
+    last: Estimate, problem: CurveFit, shifted: Shifted, variances: Array, noise: float
 ) -> Estimate:
-    """Put the user's data back in place of the distances. `spread` is each row's whole variance."""
+    """Put the user's data back in place of the distances. `variances` include what x adds."""
     data: Observations = problem.data
     with np.errstate(all="ignore"):
         values = real_values(problem.call.plain(problem.call.parameters.select(last.params)))
@@ -141,7 +142,7 @@ def _presented(
         message = "sigma_x alone explains the scatter, so y was taken to have no error."
         notes += (Note("no_noise_in_y", (), message),)
     if not isinstance(last, AdjustedEstimate):
-        likelihood = -(last.rss + float(np.log(2 * math.pi * spread).sum())) / 2
+        likelihood = -(last.rss + float(np.log(2 * math.pi * variances).sum())) / 2
         changes = {
             "likelihood": likelihood,
             "noise": noise,
@@ -150,12 +151,8 @@ def _presented(
         }
 
     def describe() -> Description:
-        one = len(problem.predictors) == 1
-        return replace(
-            last.describe(),
-            title="Orthogonal distance regression",
-            x_sigma=shifted.sigma[0] if one else None,
-        )
+        x_sigma = shifted.sigma[0] if len(problem.predictors) == 1 else None
+        return replace(last.describe(), title="Orthogonal distance regression", x_sigma=x_sigma)
 
     fitted = sealed(problem, data, np.broadcast_to(values.ravel(), data.count).copy)
     return adjusted(

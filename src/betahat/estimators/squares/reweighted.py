@@ -62,11 +62,7 @@ def _reweighted(
     problem: Problem, loss: int, responses: tuple[str, ...], jacobian: Any, settings: Settings
 ) -> Estimate:
     """Go on from the least-squares fit, and end with one more, which judges the answer."""
-    given: Observations | None = getattr(problem, "data", None)
-    unequal = given and len(responses) > 1 and not given.absolute
-    opening = varied(problem, None, on_equal_terms(given)) if given and unequal else problem
-    first = quietly(partial(opening.solve, jacobian, settings))
-    data = given or first.observations
+    first, data = _opening(problem, len(responses), jacobian, settings)
     if not loss and (data.absolute or len(responses) < 2):
         return first
     if data.weighting == Weighting.COVARIANCE:
@@ -102,6 +98,17 @@ def _reweighted(
     last.notes += search_notes(first)
     last.evaluations += first.evaluations + scheme.turns
     return _presented(last, scheme, balance, problem, responses)
+
+
+def _opening(
+    problem: Problem, responses: int, jacobian: Any, settings: Settings
+) -> tuple[Estimate, Observations]:
+    """Return the first fit, by plain least squares, and the data as the user gave them."""
+    data: Observations | None = getattr(problem, "data", None)  # residuals have none until called
+    if data and responses > 1 and not data.absolute:
+        problem = varied(problem, None, on_equal_terms(data))
+    first = quietly(partial(problem.solve, jacobian, settings))
+    return first, data or first.observations
 
 
 def _leverages(estimate: Estimate, width: int, default: Array) -> Array:

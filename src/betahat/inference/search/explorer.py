@@ -123,6 +123,9 @@ class Explorer:
             self._use(part or self.model)
         points = np.array(self._lively(8))
         limits = self.model.parameters.limits()
+        if isinstance(self._part, CompiledModel):
+            # Machine code is safe beyond the bounds, where abs(a*x) shows that it is not linear.
+            limits[0], limits[1] = -math.inf, math.inf
         self.linear = structure.linear_parameters(self._weighted, points, limits)
         if 1 < self.linear.sum() < len(self.linear) - 1:
             self.terms = structure.terms(self._weighted, points, self.linear)

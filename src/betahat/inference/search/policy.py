@@ -126,7 +126,9 @@ class _Search:
             spent, seeds = spent + explorer.evaluations + run.state.evaluations, [run.state.x]
             if best is None or run.state.cost < best.state.cost * (1 - 1e-6) or not best.answered:
                 best = run
-            if (best.sound and not scatter.is_misfit(best)) or explorer.linear.all():
+            # No descent leads a step to its place, so it takes more draws to find.
+            jumps = best.steps and explorer.clues.count <= _HUNTS[-1][0]
+            if (best.sound and not (jumps or scatter.is_misfit(best))) or explorer.linear.all():
                 break
         if best is None or best.state.stop == Stop.BAD_START:
             return None

@@ -130,9 +130,7 @@ class Scales:
         if not node.extent and not self._is_open(base):
             self._fill(exponent, np.log(abs(target)) / np.log(self._value(base)), signed=True)
         self._fill(exponent, self._near_one())
-        root = (
-            abs(target) ** (1 / self._value(exponent)) if not exponent.extent else self._near_one()
-        )
+        root = self._near_one() if exponent.extent else abs(target) ** (1 / self._value(exponent))
         self._fill(base, root)
 
     def _can_carry(self, node: Node) -> bool:
@@ -191,7 +189,8 @@ class Scales:
             known = [s * self._value(t) for s, t in terms if not self._is_open(t)]
             total: Any = sum(known)
             if wave and known and not term.extent:
-                self._fill(term, self._clues.random.uniform(-3, 3, (self._count, 1)), signed=True)
+                # A phase, which must cover a whole turn even if a bound leaves it only one sign.
+                self._fill(term, self._clues.random.uniform(-6, 6, (self._count, 1)), signed=True)
             elif not term.extent and np.shape(total)[-1:] == self._rows.shape[1:]:
                 location, signed = self._locate(total, centre)
                 self._fill(term, sign * location, signed)

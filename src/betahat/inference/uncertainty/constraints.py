@@ -14,7 +14,8 @@ from betahat.inference.estimate import Estimate
 from betahat.inference.uncertainty.profiles import Profile, objective_of
 from betahat.inference.uncertainty.quantities import Quantity
 
-_GRID = 17
+#: A quantity is tried at so many values, and its extreme is closed in on so many times.
+_GRID, _ZOOMS = 17, 14
 
 
 def image(estimate: Estimate, quantity: Quantity, place: int, ends: Array) -> Array:
@@ -26,12 +27,14 @@ def image(estimate: Estimate, quantity: Quantity, place: int, ends: Array) -> Ar
 
     def on(grid: Array) -> Array:
         rows = []
-        for point[j] in grid:
+        for value in grid:
+            point[j] = value
             rows.append(quantity(parameters.expand(point)))
         return np.array(rows)
 
     if np.isnan(ends).any():
         return on(ends)
+    # The values are even near the estimate and spread out from it, as an end may be infinite.
     span = np.arcsinh(np.clip((ends - centre) / unit, -1e12, 1e12))
     inner = centre + unit * np.sinh(np.linspace(span[0], span[1], _GRID)[1:-1])
     # Zero is where most poles and edges of domains are.
@@ -45,13 +48,13 @@ def image(estimate: Estimate, quantity: Quantity, place: int, ends: Array) -> Ar
 def _greatest(function: Callable[[Array], Array], sign: int, grid: Array, values: Array) -> float:
     """Close in on the greatest of sign * function, which is infinite if it grows and grows."""
     found = []
-    for _ in range(14):
+    for _ in range(_ZOOMS):
         best = int(np.argmax(np.nan_to_num(sign * values, nan=-math.inf, posinf=math.inf)))
         found.append(float(sign * values[best]))
         if best in (0, len(grid) - 1) or math.isinf(grid[best + 1] - grid[best - 1]):
             return max(found)
         values = function(grid := np.linspace(grid[best - 1], grid[best + 1], _GRID))
-    return math.inf if found[-1] > 100 * abs(found[7]) else max(found)
+    return math.inf if found[-1] > 100 * abs(found[_ZOOMS // 2]) else max(found)
 
 
 def quantity_profiles(estimate: Estimate, quantity: Quantity) -> Iterator[Profile]:
@@ -83,8 +86,10 @@ def quantity_profiles(estimate: Estimate, quantity: Quantity) -> Iterator[Profil
         along = root @ (changes / steps)
         variance = float(along @ along)
         slope = root.T @ along / (variance or 1)
-        facts = quantity.text, value, noise * math.sqrt(variance), (-math.inf, math.inf)
-        yield Profile(*facts, partial(rise, i, j), origin, slope, noise)
+        error, bounds = noise * math.sqrt(variance), (-math.inf, math.inf)
+        yield Profile(
+            quantity.text, value, error, bounds, partial(rise, i, j), origin, slope, noise
+        )
 
 
 def _easiest(changes: Array, bends: Array) -> int:

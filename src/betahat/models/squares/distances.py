@@ -53,10 +53,8 @@ class Distances:
     def _check_rows(self) -> None:
         """Refuse a model in which moving some rows' x changes other rows."""
         shifted = self._shifted
-        half, free = (
-            np.arange(shifted.x.shape[1]) % 2 == 0,
-            shifted.parameters.start[: len(self._out) - 3],
-        )
+        half = np.arange(shifted.x.shape[1]) % 2 == 0
+        free = shifted.parameters.start[: -len(shifted.x)]
         with np.errstate(all="ignore"):
             before = self._values(free)
             for moved in (half, ~half):
@@ -73,14 +71,15 @@ class Distances:
         shifted, rows = self._shifted, []
         for x, sigma in zip(shifted.at_x, shifted.sigma, strict=True):
             centre = x.copy()
-            ahead, behind = centre + 1e-4 * sigma, centre - 1e-4 * sigma
-            high, low = (self._values(free) for x[:] in (ahead, behind))
+            x[:] = ahead = centre + 1e-4 * sigma
+            high = self._values(free)
+            x[:] = behind = centre - 1e-4 * sigma
+            rows.append((high - self._values(free)) / (ahead - behind))
             x[:] = centre
-            rows.append((high - low) / (ahead - behind))
         return np.array([*rows, self._values(free)])
 
     def _projected(self, free: Array) -> Array:
-        """Return the array `out` of `solvers.projection`."""
+        """Return the array `out` of `solvers.squares.projection`."""
         data, trial, code = self._data, self._shifted.at_x, self._compiled
         if (key := free.tobytes()) == self._key:
             return self._out
@@ -93,11 +92,11 @@ class Distances:
             stride = code.stride(count, whole=not self._shifted.by_rows)
             projection.project((*entry, stride), free, data, trial, self._out)
         else:
-            projection.begin(data, trial, state := np.empty((3 * len(trial) + 1, count)), 0, count)
+            state = np.empty((3 * len(trial) + 1, count))
+            projection.begin(data, trial, state, 0, count)
             for _ in range(projection.MAX_ROUNDS):
-                if projection.improve(
-                    data, trial, model := self._differences(free), state, 0, count
-                ):
+                model = self._differences(free)
+                if projection.improve(data, trial, model, state, 0, count):
                     break
             projection.finish(data, model, state, 0, count, self._out)
         self._key = key
@@ -111,9 +110,7 @@ class Distances:
         return self._projected(free)[:-3].T
 
     def tangents(self, free: Array) -> tuple[Array, Array]:
-        """Return how far the tangent at each nearest point passes from y, and x's part in the
-        variance of that.
-        """
+        """Return how far each nearest point's tangent passes from y, and the variance x adds."""
         with np.errstate(all="ignore"):
             *_, misses, from_x = self._projected(free)
         return misses, from_x

@@ -51,7 +51,7 @@ def _some_rows(data: Observations, rows: Any) -> Observations:
 
 
 class Groups:
-    """The rows in use, sorted into groups, in the form that `solvers.arrow` takes.
+    """The rows in use, sorted into groups, in the form that `solvers.squares.arrow` takes.
 
     If parameters go by several columns, the groups are those of the column that has most of them.
     The parameters of any other count as shared.
@@ -60,6 +60,7 @@ class Groups:
         order: the rows.
         places: for each place in the arrow's order of the parameters, the one among the free.
         own_names: the parameters that each group has for itself.
+        shape, cells: of the arrow's heads, and the runs of rows, as `arrow.factorise` takes them.
     """
 
     def __init__(self, call: Any, order: Any, main: str, compiled: Compiled) -> None:
@@ -73,6 +74,11 @@ class Groups:
         shared = np.delete(positions, own.ravel())
         self.places = np.concatenate([own.ravel(), shared])
         self.shape = self.count, own.shape[1], own.shape[1] + len(shared) + 1
+        self.cells = self._cells(call, main, shared)
+
+    def _cells(self, call: Any, main: str, shared: Any) -> tuple[Any, Any, Any]:
+        free, curve, order = call.parameters.free, call.function, self.order
+        by, positions = dict(curve.grouped.values()), np.arange(free.size)
         codes = {column: call.x[f"[{column}]"][order] for column in curve.levels}
         changes = np.logical_or.reduce([np.diff(c, prepend=-1) != 0 for c in codes.values()])
         firsts = np.flatnonzero(changes)
@@ -82,10 +88,9 @@ class Groups:
                 columns[:, j] = self.own_names.index(name)
             else:
                 first = np.searchsorted(shared, np.ravel(positions[free.places[name]])[0])
-                columns[:, j] = (
-                    own.shape[1] + first + (codes[by[name]][firsts] if name in by else 0)
-                )
-        self.cells = np.append(firsts, len(order)), codes[main][firsts], columns
+                element = codes[by[name]][firsts] if name in by else 0
+                columns[:, j] = len(self.own_names) + first + element
+        return np.append(firsts, len(order)), codes[main][firsts], columns
 
     @classmethod
     def of(cls, call: Any, data: Observations) -> Groups | None:

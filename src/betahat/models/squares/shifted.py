@@ -39,10 +39,9 @@ class Shifted(Call):
         given = _by_predictor(sigma_x, list(parts), names, call.x)
         self._keys = list(given)
         self.x = np.array([floats(parts[key], "x").ravel() for key in given])
+        sigmas = {key: floats(value, "sigma_x") for key, value in given.items()}
         try:
-            shaped = [
-                np.broadcast_to(floats(v, "sigma_x"), np.shape(parts[k])) for k, v in given.items()
-            ]
+            shaped = [np.broadcast_to(v, np.shape(parts[key])) for key, v in sigmas.items()]
         except ValueError:
             raise InputError("sigma_x must be one number, or one for each value of x.") from None
         self.sigma, self.at_x = np.reshape(shaped, self.x.shape), self.x.copy()
@@ -50,6 +49,7 @@ class Shifted(Call):
         super().__init__(call.function, Parameters(unnamed(len(start)), start), call.identity)
 
     def _with(self, moved: Any) -> Any:
+        """Return x in the form that the function takes, with the uncertain predictors replaced."""
         x = spare(self._call.x)
         parts = _parts(x, self.x.shape[1])
         parts |= {k: v.reshape(parts[k].shape) for k, v in zip(self._keys, moved, strict=True)}
@@ -65,17 +65,15 @@ class Shifted(Call):
 
     def plain(self, vector: Array) -> Any:
         free, shifts = np.split(vector, [-len(self.x)])
-        return self.function(
-            self._with(self.at_x + shifts[:, None]), *self._call.parameters.arguments(free)
-        )
+        x = self._with(self.at_x + shifts[:, None])
+        return self.function(x, *self._call.parameters.arguments(free))
 
     def traced(self, tape: Tape) -> Any:
         first = len(self._call.parameters.start)
         moved = [Tracer(tape, first + j) + row for j, row in enumerate(self.at_x)]
         result = self.function(self._with(moved), *self._call.parameters.tracers(tape))
-        self.by_rows = (
-            not _moves_rows(tape, {tracer.index for tracer in moved}) and np.size(result) > 1
-        )
+        sources = {tracer.index for tracer in moved}
+        self.by_rows = np.size(result) > 1 and not _moves_rows(tape, sources)
         return result
 
 
@@ -119,9 +117,8 @@ def _by_predictor(
     else:
         if isinstance(x, np.ndarray) and np.shape(sigma_x) == x.shape:
             sigma_x = np.moveaxis(sigma_x, 0 if len(x) == len(keys) else -1, 0)
-        in_order = (
-            not isinstance(x, dict) and hasattr(sigma_x, "__len__") and len(sigma_x) == len(keys)
-        )
+        count = len(sigma_x) if hasattr(sigma_x, "__len__") else 0
+        in_order = count == len(keys) and not isinstance(x, dict)
         given = dict(zip(keys, sigma_x, strict=True)) if in_order else {}
     given = {key: value for key, value in given.items() if value is not None}
     if not given or not given.keys() <= set(keys):

@@ -82,21 +82,22 @@ def _zero_linear(s: Descent, linear: Array, point: Array) -> None:
 
 @kernel
 def _solve_linear(s: Descent, point: Array) -> float:
-    """Take whole steps, each cut off at the bounds, until one is not."""
+    """Take whole steps, cut off at the bounds, until none is cut off or may leave its bound."""
     p = s.size
-    for _ in range(4 if s.cost < math.inf else 0):
+    for _ in range(6 if s.cost < math.inf else 0):
         examine(s)
-        clipped = False
+        clipped, on_bound, before = False, False, s.cost
         for j in range(p):
             wanted = s.x[j] + s.newton[j] / s.norms[j]
             reached = min(max(wanted, s.lower[j]), s.upper[j])
             clipped |= reached != wanted
+            on_bound |= s.norms[j] > 1e-300 and not s.lower[j] < reached < s.upper[j]
             s.step[j], s.x[j] = reached - s.x[j], reached
         s.cost = s.factor[p, p] ** 2
         for i in range(p):
             s.factor[i, p] += dot(s.step, s.factor[i])
             s.cost += s.factor[i, p] ** 2
-        if not clipped:
+        if not (clipped or (on_bound and s.cost < before * (1 - _TOLERANCE))):
             break
     copy(point, s.x)
     return s.cost if s.cost < math.inf else math.inf
