@@ -155,3 +155,14 @@ def test_a_search_silences_the_warnings_of_its_own_thread_alone():
         warnings.warn("not seen", stacklevel=1)
         assert isinstance(other.submit(warnings.warn, "seen").exception(), UserWarning)
     assert warnings.filters == before
+
+
+def test_a_wave_that_misses_is_rescued_though_its_residuals_show_no_pattern():
+    def wave(x, a, w, c):
+        return a * np.sin(w * x) + c
+
+    assert bh.fit(wave, X, wave(X, 2, 8, 50) + NOISE, [1, 5, 50]).params["w"] == pytest.approx(
+        8, 0.01
+    )
+    in_noise = bh.fit(wave, X, 50 + NOISE, [1, 5, 50])
+    assert (in_noise.params["w"], in_noise.notes) == (pytest.approx(5, 0.05), ())

@@ -24,6 +24,9 @@ MAX_PARAMETERS = 60
 _HUNTS = ((500, 1), (4000, 2))
 #: Minima whose costs differ by so many variances are the same, and fit as well as each other.
 _SAME, _AS_GOOD = 1e-3, 4.0
+#: A gain of this many variances, that also halves the cost, is not by chance.
+_DECISIVE = 100
+_FUTILE = "did no better than the mean"
 
 
 def without_start(model: Model, settings: Settings, predictors: Sequence[Array]) -> Run:
@@ -45,32 +48,36 @@ def reconsidered(first: Run, predictors: Sequence[Array]) -> Run:
     refused = s.stop == Stop.BAD_START and not settings.search
     if s.size > MAX_PARAMETERS or s.stop == Stop.CALLBACK or budget_spent or refused:
         return first
-    fault = _fault(first)
-    if not (fault or settings.search):
+    if not ((fault := _fault(first)) or settings.search):
         return first
     search = _Search(first.model, settings, predictors)
-    other = search.best_run(first)
-    if other is None:
+    if (other := search.best_run(first)) is None:
         return first
+    s.evaluations = other.state.evaluations
     if s.stop == Stop.BAD_START:
-        message = "The model is undefined at the given start. These estimates come from a search."
-        other.notes += (Note("searched", (), message),)
-        return search.reported(other)
-    gain, noticeable = s.cost - other.state.cost, _SAME * other.state.spread**2 + s.resolution
-    rescued = other.answered and (other.steps or not first.answered) and gain > -noticeable
-    if not (rescued or gain > noticeable):
-        first.state.evaluations = other.state.evaluations
+        reason = "The model is undefined at the given start."
+    elif not _is_better(other, first, decisively=fault == _FUTILE and not settings.search):
         return search.reported(first) if settings.search else first
-    if first.sound and not settings.search and (not other.answered or scatter.is_misfit(other)):
-        first.state.evaluations = other.state.evaluations
+    elif first.sound and not settings.search and (not other.answered or scatter.is_misfit(other)):
         first.notes += (_rival(first, other),) if other.sound else ()
         return first
-    message = (
-        f"From the given start the fit {fault or 'ended in another minimum'}, with a sum of "
-        f"squares of {s.cost:.4g}. These estimates come from a search."
-    )
-    other.notes += (Note("searched", (), message),)
+    else:
+        reason = (
+            f"From the given start the fit {fault or 'ended in another minimum'}, with a sum of "
+            f"squares of {s.cost:.4g}."
+        )
+    other.notes += (Note("searched", (), f"{reason} These estimates come from a search."),)
     return search.reported(other)
+
+
+def _is_better(other: Run, first: Run, *, decisively: bool) -> bool:
+    """It must be so decisively if the data may be mere noise, where a search finds something."""
+    gain, variance = first.state.cost - other.state.cost, other.state.spread**2
+    if decisively:
+        return gain > max(other.state.cost, _DECISIVE * variance)
+    noticeable = _SAME * variance + first.state.resolution
+    rescued = other.answered and (other.steps or not first.answered)
+    return gain > (-noticeable if rescued else noticeable)
 
 
 def _fault(run: Run) -> str:
@@ -78,8 +85,11 @@ def _fault(run: Run) -> str:
         return "did not converge"
     if not run.sound:
         return "left some parameters undetermined"
-    misfit = scatter.is_misfit(run) and not run.settings.discreet
-    return "left residuals that are not noise" if misfit else ""
+    if run.settings.discreet:
+        return ""
+    if scatter.is_misfit(run):
+        return "left residuals that are not noise"
+    return _FUTILE if not run.model.is_linear() and scatter.is_futile(run) else ""
 
 
 def _rival(run: Run, other: Run) -> Note:

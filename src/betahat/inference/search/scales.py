@@ -189,8 +189,9 @@ class Scales:
             known = [s * self._value(t) for s, t in terms if not self._is_open(t)]
             total: Any = sum(known)
             if wave and known and not term.extent:
-                # A phase, which must cover a whole turn even if a bound leaves it only one sign.
-                self._fill(term, self._clues.random.uniform(-6, 6, (self._count, 1)), signed=True)
+                # A phase must cover a turn in any units, even if a bound leaves it only one sign.
+                share = self._clues.random.uniform(-1, 1, (self._count, 1))
+                self._fill(term, share * np.maximum(abs(target), math.tau), signed=True)
             elif not term.extent and np.shape(total)[-1:] == self._rows.shape[1:]:
                 location, signed = self._locate(total, centre)
                 self._fill(term, sign * location, signed)

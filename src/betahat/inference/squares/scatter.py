@@ -11,14 +11,22 @@ import numpy as np
 from betahat.core.notes import Note, listing
 from betahat.core.values import Array, Index, Mask
 from betahat.models.observations import NOTHING, Labels, Observations
-from betahat.solvers.squares.appraisal import PATTERNED, appraise_block, conclude, outlier_limit
+from betahat.solvers.squares.appraisal import (
+    PATTERNED,
+    appraise_block,
+    conclude,
+    explains_nothing,
+    outlier_limit,
+)
 from betahat.solvers.squares.descent import Descent
+from betahat.solvers.squares.weighting import Weighting
 
 if TYPE_CHECKING:
     from betahat.inference.squares.minimum import Run
 
 #: A right sigma gives a chi-square this many deviations out in one fit of 1,000, on each side.
 _IMPLAUSIBLE = 3.1
+_GAPS = int(Weighting.GAPS)
 
 
 def _chi_square_deviation(s: Descent, data: Observations) -> float:
@@ -31,16 +39,27 @@ def _chi_square_deviation(s: Descent, data: Observations) -> float:
 
 
 def may_have_faults(s: Descent, data: Observations) -> bool:
-    """Say, as quickly as can be, whether `faults` could find any."""
+    """Say, as quickly as can be, whether `faults` could find any, or the fit `is_futile`."""
     if s.pattern > PATTERNED or s.outliers or s.noise:
         return True
-    return data.weighting > 0 and abs(_chi_square_deviation(s, data)) > _IMPLAUSIBLE
+    if data.weighting <= _GAPS:
+        return explains_nothing(data.y, s.cost)
+    return abs(_chi_square_deviation(s, data)) > _IMPLAUSIBLE
 
 
 def is_misfit(run: Run) -> bool:
     """Say whether the residuals are plainly not noise."""
     s = run.state
     return s.pattern > PATTERNED or _chi_square_deviation(s, run.model.observations) > _IMPLAUSIBLE
+
+
+def is_futile(run: Run) -> bool:
+    """Say whether a fit does no better than the mean, as a wave at the wrong frequency does.
+
+    If its rows are uneven or few to a cycle, no pattern shows in the residuals.
+    """
+    data = run.model.observations
+    return data.weighting <= _GAPS and explains_nothing(data.y, run.state.cost)
 
 
 def faults(run: Run, labels: Labels) -> tuple[Note, ...]:

@@ -20,6 +20,8 @@ PATTERNED = 3.0
 _BLOCKS = 32
 #: The chance that normal noise has an outlier.
 _FALSE_ALARM = 0.003
+#: A model can explain about this many variances of mere noise, by choosing its place or frequency.
+_BY_CHANCE = 25
 
 
 @kernel
@@ -65,6 +67,32 @@ def conclude(s: Descent, totals: Array, rows: int, keyed: bool) -> None:
         s.outliers += 1  # among the blocks that were skipped
     if s.cost <= (1e-9 * s.signal + 3 * s.noise) ** 2 + 100 * s.resolution or s.nobs - s.rank < 4:
         s.pattern, s.outliers = 0.0, 0
+
+
+@kernel
+def explains_nothing(y: Array, cost: float) -> bool:
+    """Say whether a fit to unweighted data is no better than their mean, beyond chance.
+
+    The squares of some rows about their own mean are less than those of all, so a few rows are
+    tried first, and then ever more.
+    """
+    step = len(y)
+    while step > 1:
+        step = max(step // 16, 1)
+        if _squares_about_mean(y[::step]) >= cost * (1 + _BY_CHANCE / len(y)):
+            return False
+    return len(y) > 1
+
+
+@kernel
+def _squares_about_mean(values: Array) -> float:
+    origin, count, total, squares = math.nan, 0, 0.0, 0.0
+    for value in values:
+        if not math.isnan(value):
+            origin = origin if count else value
+            count, total = count + 1, total + (value - origin)
+            squares += (value - origin) ** 2
+    return squares - total**2 / max(count, 1)
 
 
 @vector_kernel
