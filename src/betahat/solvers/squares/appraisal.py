@@ -71,17 +71,14 @@ def conclude(s: Descent, totals: Array, rows: int, keyed: bool) -> None:
 
 @kernel
 def explains_nothing(y: Array, cost: float) -> bool:
-    """Say whether a fit to unweighted data is no better than their mean, beyond chance.
-
-    The squares of some rows about their own mean are less than those of all, so a few rows are
-    tried first, and then ever more.
-    """
-    step = len(y)
-    while step > 1:
-        step = max(step // 16, 1)
-        if _squares_about_mean(y[::step]) >= cost * (1 + _BY_CHANCE / len(y)):
-            return False
-    return len(y) > 1
+    """Say whether a fit to unweighted data is no better than their mean, beyond chance."""
+    if len(y) < 2:
+        return False
+    variance = cost * (1 + _BY_CHANCE / len(y)) / len(y)
+    few = y[:: len(y) // 64 + 1]  # which are enough to clear most fits
+    if _squares_about_mean(few) > 2 * variance * len(few):
+        return False
+    return _squares_about_mean(y) < variance * len(y)
 
 
 @kernel
