@@ -14,8 +14,8 @@ from betahat.inference.search.clues import Clues
 from betahat.models.squares.exploration import at_predictor
 from betahat.models.squares.residuals import PythonModel
 
-#: The equations are taken at this many points, as at one they may be nearly dependent.
-_POINTS = 4
+#: The equations are taken in so many rows, at so many points: at one they may be all but dependent.
+_ROWS, _POINTS = 200, 4
 #: The relative step of the differences, which is long enough for an integrator's noise.
 _STEP = 1e-4
 #: Powers are believed if they leave less than this share of their equations unexplained.
@@ -33,15 +33,15 @@ def dimensions(model: PythonModel, clues: Clues) -> Array:
         return powers
     points = np.hstack([clues.confined(clues.spread(_POINTS, -0.3, 0.3), *b) for b in limits.T])
     ordinary, stretched = (at_predictor(model, f, points[0]) for f in (1, 1 + _STEP))
-    in_parameters, targets = [], []
+    in_parameters, targets, rows = [], [], clues.order[:: len(clues.order) // _ROWS + 1]
     for point in points:
         values = ordinary(point)
         moved = np.clip(point + _STEP * np.diag(point), *limits)
         block = np.array([*map(ordinary, moved), 2 * values - stretched(point)]) - values
-        used = np.isfinite(block).all(axis=0)
+        used = rows[np.isfinite(block[:, rows]).all(axis=0)]
         size = _STEP * (np.linalg.norm(values[used]) or 1)
         in_parameters.append(block[:-1, used].T / size)
-        targets.append(np.column_stack([block[-1], _STEP * values])[used] / size)
+        targets.append(np.column_stack([block[-1, used], _STEP * values[used]]) / size)
     slopes, wanted = np.concatenate(in_parameters), np.concatenate(targets)
     if len(slopes) <= len(powers) or not np.isfinite(slopes).all():
         return powers

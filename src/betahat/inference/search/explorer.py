@@ -26,6 +26,7 @@ from betahat.solvers.search.separable import Separation, tabulate_stream
 from betahat.solvers.search.symmetries import make_canonical
 from betahat.solvers.squares import least_squares
 from betahat.solvers.squares.descent import Descent
+from betahat.solvers.triangular import length
 
 #: The pool is drawn in this many lots, each of this many points.
 _LOTS, _LOT = 4, 256
@@ -67,7 +68,7 @@ def draw_pool(model: Model, clues: Clues, given: Array) -> Array:
 def separation(model: Model, linear: Array) -> Separation:
     """Return the solver's states for a search."""
     parameters, data = model.parameters, model.observations
-    signal = float(np.linalg.norm(data.weighted(np.zeros(data.count))))
+    signal = length(data.weighted(np.zeros(data.count))[0])
     outer, inner = states = [Descent.of_size(len(linear)) for _ in range(2)]
     for s in states:
         least_squares.set_task(s, np.zeros_like(linear), parameters.bounds, data.nobs, 1)

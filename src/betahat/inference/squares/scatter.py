@@ -20,6 +20,7 @@ from betahat.solvers.squares.appraisal import (
 )
 from betahat.solvers.squares.descent import Descent
 from betahat.solvers.squares.weighting import Weighting
+from betahat.solvers.triangular import dot, length
 
 if TYPE_CHECKING:
     from betahat.inference.squares.minimum import Run
@@ -94,7 +95,7 @@ def appraised(data: Observations, values: Array, rows: Index, rank: int) -> Desc
     """Test the residuals in some rows, which are neighbours in the order given."""
     signal, residuals = (data.weighted(v)[0, rows] for v in (np.zeros(data.count), values))
     s, totals = Descent.of_size(1), np.zeros(4)
-    s.cost, s.signal = residuals @ residuals, float(np.linalg.norm(signal))
+    s.cost, s.signal = dot(residuals, residuals), length(signal)
     s.rank, s.nobs = rank, len(rows)
     appraise_block(s, residuals, NOTHING, totals, NOTHING)
     conclude(s, totals, len(rows), True)
