@@ -166,3 +166,9 @@ def test_a_wave_that_misses_is_rescued_though_its_residuals_show_no_pattern():
     )
     in_noise = bh.fit(wave, X, 50 + NOISE, [1, 5, 50])
     assert (in_noise.params["w"], in_noise.notes) == (pytest.approx(5, 0.05), ())
+
+
+def test_a_product_among_residuals_is_not_taken_to_run_off():
+    y = peak(X, 4, 9, 1) + NOISE
+    with pytest.warns(bh.FitWarning, match="p0 and p1 cannot be told apart: the data determine"):
+        bh.least_squares(lambda p: peak(X, p[0] * p[1], p[2], p[3]) - y, [1, 3, 9, 1])

@@ -15,6 +15,8 @@ def test_grouped_counts_agree_with_a_poisson_regression(groups):
     fit = bh.fit("n ~ exp(a[run] + b*t)", data, loss="poisson")
     reference = bh.glm("n ~ 0 + factor(run) + t", data, "poisson")
     assert_allclose([fit.params, fit.stderr], [reference.params, reference.stderr], 1e-5)
+    constant = bh.glm("n ~ 1", data, "poisson")
+    assert fit.r2 == pytest.approx(1 - reference.deviance / constant.deviance)
 
 
 def test_new_counts_have_the_quantiles_of_their_own_mean():
@@ -28,7 +30,8 @@ def test_new_counts_have_the_quantiles_of_their_own_mean():
 def test_a_fit_that_is_held_up_by_a_mean_of_zero_says_so():
     data = {"t": np.arange(8.0), "n": [9, 7, 4, 3, 1, 0, 0, 0]}
     with pytest.warns(bh.FitWarning, match="mean is 0, the least that it can be, at row 8"):
-        bh.fit("n ~ a - b*t", data, loss="poisson")
+        line = bh.fit("n ~ a - b*t", data, loss="poisson")
+    assert_allclose(line.params, [6, 6 / 7], 1e-5)  # it ends at 0, and has the counts' total
     assert not any(n.serious for n in bh.fit("n ~ a*exp(-k*t^4)", data, loss="poisson").notes)
 
 

@@ -161,3 +161,9 @@ def test_many_groups_need_no_matrix_of_all_their_parameters(tmp_path):
     tracemalloc.stop()
     assert peak < 8 * 3000**2
     np.testing.assert_allclose(fit.stderr["b"], fit.stderr["a"] / 1000, 1e-6)
+
+
+def test_many_groups_are_saved_with_the_factor_of_their_covariance(tmp_path):
+    fit = bh.fit(DECAY, decays(20))
+    fit.save(tmp_path / "fit.json")
+    np.testing.assert_array_equal(bh.load(tmp_path / "fit.json").cov, fit.cov)

@@ -132,7 +132,8 @@ def _presented(
 ) -> Estimate:
     """Put the user's data back in place of those that the last fit was given."""
     data, scales, robust = scheme.data, balance.scales, bool(scheme.loss)
-    level = last.noise_level() if last.rss else 1.0
+    # Under least squares the scales are the noise levels already, even if a response is exact.
+    level = last.noise_level() if last.rss and robust else 1.0
     if data.absolute:  # The errors are at least those that sigma implies.
         level = max(level, EFFICIENCY**-0.5)
     residuals = balance.residuals.reshape(-1, len(scales))

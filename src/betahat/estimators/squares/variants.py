@@ -74,7 +74,8 @@ def finished(solve: Callable[[Settings], Fit], settings: Settings) -> Estimate:
 def concluded(estimate: Estimate) -> Fit:
     """Return the fit, raising the warnings or the error that its notes call for."""
     if not estimate.converged and not _has(estimate, "stopped"):
-        raise ConvergenceError(estimate.notes[0].message, Fit(estimate))
+        reason = next(note for note in estimate.notes if note.serious)
+        raise ConvergenceError(reason.message, Fit(estimate))
     warn(estimate.notes)
     return Fit(estimate)
 

@@ -61,8 +61,13 @@ class AdjustedEstimate(Estimate):
         return 2 * (self.rank + self.noise_parameters - self.likelihood)
 
     def r2(self) -> float:
-        """With several responses, it is the mean of theirs."""
+        """With several responses it is the mean of theirs, and for counts a share of deviance."""
         data, width = self.observations, np.size(self.noise)
+        if self.counts:
+            y = data.y[data.used]
+            positive = y[y > 0]
+            null = 2 * float(positive @ np.log(positive / y.mean()))
+            return 1 - self.rss / null if null > 0 else np.nan
         squares = data.weighted(self.fitted())[0].reshape(-1, width) ** 2
         shares = []
         for j, cost in enumerate(squares.sum(axis=0)):

@@ -120,13 +120,13 @@ def uncertainty(run: Run) -> tuple[Covariance, tuple[Note, ...]]:
             "the best fit lies at infinity and their errors are infinite. Use a simpler model."
         )
         notes.append(Note("not_identifiable", names, message, True))
-    elif names := named(run, found.tangled):
+    elif len(names := named(run, found.tangled)) > 1:
         message = (
             f"{listing(names)} cannot be told apart: the data determine only a combination of "
             "them, so their errors are infinite. Fix one, or write the model with fewer."
         )
         notes.append(Note("not_identifiable", names, message, True))
-    if names := named(run, survey.idle):
+    if names := named(run, survey.idle | (found.tangled & (len(names) == 1))):
         message = (
             f"The data do not determine {listing(names)}, which near this estimate "
             f"{'has' if len(names) == 1 else 'have'} no effect on the model."
@@ -152,7 +152,7 @@ def _running_off(run: Run, tangled: Mask) -> Mask:
     """
     s = run.state
     effects = s.norms * abs(s.x)
-    if not (effects[tangled] > _CANCELLING * s.signal).any():
+    if not (s.signal and (effects[tangled] > _CANCELLING * s.signal).any()):
         return np.zeros_like(tangled)
     active = effects > 1e-3 * s.signal
     null = np.linalg.svd(s.factor[:-1, :-1][:, active] / s.norms[active])[2][-1]
