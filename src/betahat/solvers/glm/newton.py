@@ -41,6 +41,8 @@ _NO_GAIN = 1e-12
 #: For a hasty run and for a patient one: the most steps, the most halvings of one, the most in a
 #: row that may be idle, and the share of the deviance that an idle step gains at most.
 _MOST_STEPS, _MOST_HALVINGS, _MOST_IDLE, _IDLE_GAIN = (25, 1000), (12, 80), (4, 150), (1e-7, 1e-12)
+#: A run that creeps along an edge halves every step many times over, and gets nowhere.
+_MOST_PASSES = 2000
 #: With variance inflation beyond this, the root of the information is no use even as a basis.
 _HOPELESS_INFLATION = 1e11
 
@@ -193,6 +195,8 @@ def _iterate(m: Any, s: _State) -> tuple[int, float]:
         if lower == math.inf:
             return Stop.STALLED.value, deviance
         deviance = lower
+        if s.passes[0] > _MOST_PASSES:
+            break
     return Stop.OUT_OF_STEPS.value, deviance
 
 
