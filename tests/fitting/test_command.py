@@ -1,5 +1,6 @@
 """`betahat fit` on the shipped example, whose answer is in Bates and Watts (1988)."""
 
+import io
 import json
 from pathlib import Path
 
@@ -17,6 +18,13 @@ def test_report(capsys):
     report = capsys.readouterr().out
     for text in ("212.68", "6.947", "0.06412", "1195.45 on 10 degrees", "rate and conc", "+0.765"):
         assert text in report
+
+
+def test_a_name_that_the_output_cannot_encode_is_escaped(monkeypatch):
+    monkeypatch.setattr("sys.stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["fit", "rate ~ β*conc/(km + conc)", EXAMPLE]) == 0
+    out.flush()
+    assert rb"\u03b2" in out.buffer.getvalue()
 
 
 def test_json_and_plot(capsys, tmp_path):

@@ -1,6 +1,7 @@
 """Choose a command, run it, and turn its outcome into an exit status."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -26,6 +27,8 @@ NO_ANSWER, BAD_INPUT, INTERRUPTED = 1, 2, 130
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return 0 for an answer, 1 for no answer and 2 for bad input."""
     argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot take a Greek name
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(prog="betahat", description="Estimate a model's parameters.")
     parser.add_argument("--version", action="version", version=f"betahat {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
