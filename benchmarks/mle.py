@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from iminuit import Minuit
 from scipy import optimize, special, stats
+from threadpoolctl import threadpool_limits
 
 import betahat as bh
 from benchmarks.timing import compare
@@ -129,7 +130,8 @@ def badly_scaled():
         "betahat": lambda: bh.minimize(squares, start, bounds=bounds),
         "L-BFGS-B": lambda: optimize.minimize(with_gradient, start, jac=True, bounds=bounds),
     }
-    compare("badly scaled, 600 bounded unknowns", jobs, seconds=0, rounds=1)
+    with threadpool_limits(1):  # the threads of NumPy's BLAS and of SciPy's would fight
+        compare("badly scaled, 600 bounded unknowns", jobs, seconds=0, rounds=1)
 
 
 def main():
