@@ -159,6 +159,7 @@ def test_rows_are_located_by_their_lines(read):
         ("time;signal\n" + "0,5;1,5\n" * 60 + "1;1.250\n", "'1.250' is ambiguous"),
         ("time,signal\n" + "1,2\n" * 60 + "1,5,NA\n", "Line 62 of data.csv has more cells"),
         ("time;signal\n1;0.5\n2;0,5\n", "'0,5' lacks the decimal point"),
+        ("time,signal\n" + "1,2\n" * 60 + "1,5,false\n", "Line 62 of data.csv has more cells"),
         (CLEAN + "3,5,1,D\n", "Line 5 of data.csv has more cells than the 3 names on line 1"),
         (ALIGNED + "3  D\n", "Line 5 of data.csv has fewer cells"),
         (ALIGNED + "3  D   \n", "Line 5 of data.csv has fewer cells"),

@@ -113,6 +113,8 @@ class Body:
 
     def _read(self, positions: Collection[int], plain: dict[str, str]) -> pl.DataFrame:
         schema: Any = {str(i): pl.Float64 if str(i) in plain else pl.String for i in self._all}
+        if plain:  # the spare cells should be empty, and take the least room as truth values
+            schema[str(self._layout.width)] = pl.Boolean
         query = pl.scan_csv(
             self._source.readable,
             schema=schema,
@@ -134,7 +136,7 @@ class Body:
 
 def is_filled(cells: pl.Series) -> pl.Series:
     """Say which cells hold anything."""
-    if cells.dtype.is_float() or not cells.count():
+    if cells.dtype != pl.String or not cells.count():
         return cells.is_not_null()
     return (cells.str.strip_chars() != "").fill_null(False)
 
