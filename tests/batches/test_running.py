@@ -77,7 +77,7 @@ def test_a_long_run_shows_progress_and_stops_on_ctrl_c(monkeypatch, capsys):
             raise KeyboardInterrupt
         return wait(futures)
 
-    monkeypatch.setattr(runner, "_BAR_DELAY", -1)
+    monkeypatch.setattr("betahat.core.progress._DELAY", -1)
     monkeypatch.setattr(runner, "wait", interrupted_wait)
     monkeypatch.setattr(rows.Rows, "read", lambda *call: chunks.append(call[1]) or read(*call))
     with pytest.raises(KeyboardInterrupt):

@@ -124,7 +124,7 @@ def test_a_callback_sees_each_draw_and_may_stop_the_run():
 
 @pytest.mark.parametrize("progress", [True, False])
 def test_a_long_run_shows_its_progress(progress, monkeypatch, capsys):
-    monkeypatch.setattr(driver, "_PATIENCE", 0)
+    monkeypatch.setattr("betahat.core.progress._DELAY", 0)
     run("nuts", progress=progress)
     captured = capsys.readouterr()
     assert ("Sampling" in captured.err, captured.out) == (progress, "")

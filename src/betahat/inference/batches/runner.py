@@ -18,6 +18,7 @@ import numba
 import numpy as np
 
 from betahat.core.errors import InputError
+from betahat.core.progress import ProgressBar
 from betahat.core.values import Index
 from betahat.models.batches.rows import Chunk, Rows
 from betahat.models.executors import check_sendable, opened
@@ -25,8 +26,8 @@ from betahat.solvers.batch.records import cells
 
 Job = Callable[[Chunk], Any]
 
-#: In seconds: the time that a chunk should take, and the wait for a progress bar.
-_CHUNK_TIME, _BAR_DELAY = 0.05, 2.0
+#: The seconds that a chunk should take.
+_CHUNK_TIME = 0.05
 #: The first chunk of compiled rows. Later rows may be slower, so chunks grow by this at most.
 _FIRST_ROWS, _GROWTH = 256, 8
 #: An executor is given at least this many chunks where the rows allow, and at most so many at once.
@@ -90,9 +91,9 @@ class _Queue(ExitStack):
     def __init__(self, rows: Rows, index: Index | None, size: int, progress: bool) -> None:
         super().__init__()
         self._rows, self._index, self.size = rows, index, size
-        self.total, self._done = rows.count if index is None else len(index), 0
-        self._progress, self._first_ended = progress, 0.0
-        self._bar: Any = None
+        self.total = rows.count if index is None else len(index)
+        self._bar = ProgressBar("Batch", "rows", progress)
+        self.callback(self._bar.close)
 
     def parts(self) -> Iterator[Index]:
         """Yield the rows of each chunk."""
@@ -131,14 +132,4 @@ class _Queue(ExitStack):
         if out.dtype.names:  # NumPy copies records field by field, which is slow
             out, result = cells(out), cells(result)
         out[slice(part[0], part[-1] + 1) if whole else part] = result
-        self._done += len(part)
-        if self._bar is not None:
-            self._bar.update(len(part))
-        elif not self._first_ended:  # which may have been spent compiling
-            self._first_ended = time.perf_counter()
-        elif self._progress and time.perf_counter() > self._first_ended + _BAR_DELAY:
-            from tqdm import tqdm
-
-            style = {"desc": "Batch", "unit": " rows", "unit_scale": True, "mininterval": 0.5}
-            bar = tqdm(total=self.total, initial=self._done, leave=False, **style)
-            self._bar = self.enter_context(bar)
+        self._bar.advance(len(part), self.total)

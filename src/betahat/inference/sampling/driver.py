@@ -12,13 +12,14 @@ import numba
 import numpy as np
 
 from betahat.core.errors import InputError
+from betahat.core.progress import ProgressBar
 from betahat.core.values import Array
 from betahat.inference.sampling.options import Options
 from betahat.inference.sampling.task import Task
 from betahat.models.sampling.samplers import Ensemble, Job, PythonSampler, Sampler
 
-#: In seconds: a spell, the least work that is worth a thread, and the wait for a progress bar.
-_SPELL, _WORTH_SHARING, _PATIENCE = 0.1, 4e-4, 2.0
+#: In seconds: a spell, and the least work that is worth a thread.
+_SPELL, _WORTH_SHARING = 0.1, 4e-4
 #: The first steps may be quicker than the later ones, so a spell is at most so many times the last.
 _GROWTH = 32
 
@@ -35,9 +36,9 @@ class Driver(ExitStack):
         self._threads = (options.threads or numba.config.NUMBA_NUM_THREADS) if compiled else 1
         self._pool: ThreadPoolExecutor | None = None
         self._spell, self._seconds_per_step = 8 if compiled else 1, 0.0
-        self.total_steps, self._steps = total_steps, 0
-        self._progress, self._first_spell_ended = options.progress, 0.0
-        self._bar: Any = None
+        self.total_steps = total_steps
+        self._bar = ProgressBar("Sampling", "steps", options.progress)
+        self.callback(self._bar.close)
 
     def densities(self, points: Array) -> Array:
         """Return the log density at points that no chain has chosen, with NaN where it fails."""
@@ -65,7 +66,7 @@ class Driver(ExitStack):
                 done += spell
                 self._advance(jobs, done, thin, spell)
                 self._check_conditionals(ensemble)
-                self._show(spell)
+                self._bar.advance(spell, self.total_steps)
                 if watch and not done % thin and watch(done // thin - 1):
                     break
         finally:
@@ -101,17 +102,3 @@ class Driver(ExitStack):
                     f"{self.task.moves[s.failed - 1].subject} gave NaN or infinity, at "
                     f"{self.task.target.describe(s.x)}."
                 )
-
-    def _show(self, steps: int) -> None:
-        self._steps += steps
-        if self._bar is not None:
-            self._bar.total = self.total_steps
-            self._bar.update(steps)
-        elif not self._first_spell_ended:  # which may have been spent compiling
-            self._first_spell_ended = time.perf_counter()
-        elif self._progress and time.perf_counter() > self._first_spell_ended + _PATIENCE:
-            from tqdm import tqdm
-
-            style = {"desc": "Sampling", "unit": " steps", "unit_scale": True, "mininterval": 0.5}
-            bar = tqdm(total=self.total_steps, initial=self._steps, leave=False, **style)
-            self._bar = self.enter_context(bar)
