@@ -172,3 +172,16 @@ def test_a_product_among_residuals_is_not_taken_to_run_off():
     y = peak(X, 4, 9, 1) + NOISE
     with pytest.warns(bh.FitWarning, match="p0 and p1 cannot be told apart: the data determine"):
         bh.least_squares(lambda p: peak(X, p[0] * p[1], p[2], p[3]) - y, [1, 3, 9, 1])
+
+
+@pytest.mark.parametrize("option", ["weights", "sigma"])
+@pytest.mark.filterwarnings("ignore::betahat.FitWarning")
+def test_a_weighted_fit_is_rescued_from_a_pole_among_its_data(option):
+    """Here sigma is too large for chi-square to show that the fit is poor."""
+    rng = np.random.default_rng(0)
+    for _ in range(8):
+        x = np.sort(rng.uniform(0.1, 10, 12))
+        data = {"x": x, "y": 5 * x / (2 + x) + rng.normal(0, 0.1, 12)}
+        options = {option: rng.uniform(2, 3, 12)}
+        fit = bh.fit("y ~ a*x/(k + x)", data, start={"a": 5, "k": -4}, **options)
+        assert fit.params["k"] == pytest.approx(2, abs=0.6)

@@ -19,7 +19,6 @@ from betahat.solvers.squares.appraisal import (
     outlier_limit,
 )
 from betahat.solvers.squares.descent import Descent
-from betahat.solvers.squares.weighting import Weighting
 from betahat.solvers.triangular import dot, length
 
 if TYPE_CHECKING:
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
 
 #: A right sigma gives a chi-square this many deviations out in one fit of 1,000, on each side.
 _IMPLAUSIBLE = 3.1
-_GAPS = int(Weighting.GAPS)
 
 
 def _chi_square_deviation(s: Descent, data: Observations) -> float:
@@ -43,9 +41,9 @@ def may_have_faults(s: Descent, data: Observations) -> bool:
     """Say, as quickly as can be, whether `faults` could find any, or the fit `is_futile`."""
     if s.pattern > PATTERNED or s.outliers or s.noise:
         return True
-    if data.weighting <= _GAPS:
-        return explains_nothing(data.y, s.cost)
-    return abs(_chi_square_deviation(s, data)) > _IMPLAUSIBLE
+    if data.weighting and abs(_chi_square_deviation(s, data)) > _IMPLAUSIBLE:
+        return True
+    return explains_nothing(data.y, data.scatter, data.weighting, s.cost)
 
 
 def is_misfit(run: Run) -> bool:
@@ -60,7 +58,7 @@ def is_futile(run: Run) -> bool:
     If its rows are uneven or few to a cycle, no pattern shows in the residuals.
     """
     data = run.model.observations
-    return data.weighting <= _GAPS and explains_nothing(data.y, run.state.cost)
+    return explains_nothing(data.y, data.scatter, data.weighting, run.state.cost)
 
 
 def faults(run: Run, labels: Labels) -> tuple[Note, ...]:

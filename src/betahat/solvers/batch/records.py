@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.core.values import Array
-from betahat.solvers.jit import allocating_kernel, inline, vector_kernel
+from betahat.solvers.jit import allocating_kernel, vector_kernel
 from betahat.solvers.scans import checksum
-from betahat.solvers.squares.weighting import Weighting
+from betahat.solvers.squares.weighting import base_weight
 
 Records = NDArray[Any]
 
@@ -74,18 +74,6 @@ def new_records(count: int, size: int) -> Records:
 def cells(records: Records) -> Array:
     """Return the same memory as a kernel takes it."""
     return records.view(float).reshape(len(records), -1)
-
-
-@vector_kernel
-@inline
-def base_weight(y: float, scatter: Array, i: int, weighting: int) -> float:
-    """Return the weight of a point, which is 0 if it is missing."""
-    weight = 1.0
-    if weighting == Weighting.SIGMA:
-        weight = 1 / scatter[i] ** 2 if scatter[i] >= 0 else scatter[i]
-    elif weighting == Weighting.WEIGHTS:
-        weight = scatter[i]
-    return 0.0 if math.isnan(y) or math.isnan(weight) else weight
 
 
 @vector_kernel

@@ -15,7 +15,6 @@ from betahat.solvers.batch.records import (
     RSS,
     STATUS,
     Status,
-    base_weight,
 )
 from betahat.solvers.batch.sprint import descend, short_step
 from betahat.solvers.jit import implements, kernel
@@ -23,7 +22,7 @@ from betahat.solvers.squares import reweighting, streaming
 from betahat.solvers.squares.descent import Descent, Stop
 from betahat.solvers.squares.reweighting import Balance, Sample
 from betahat.solvers.squares.streaming import Stream
-from betahat.solvers.squares.weighting import Weighting
+from betahat.solvers.squares.weighting import Weighting, base_weight
 from betahat.solvers.triangular import copy
 
 #: The limits on the steps of one turn, and on the evaluations of all the turns of a row.

@@ -11,14 +11,13 @@ from __future__ import annotations
 import math
 
 from betahat.core.values import Array
-from betahat.solvers.batch.records import base_weight
 from betahat.solvers.jit import call, inline, two_way, vector_kernel
 from betahat.solvers.squares import least_squares
 from betahat.solvers.squares.descent import EPSILON, LOG_LENGTH, Descent
 from betahat.solvers.squares.steps import REACH
 from betahat.solvers.squares.streaming import Stream
 from betahat.solvers.squares.verdict import FINAL_STEP, NEGLIGIBLE
-from betahat.solvers.squares.weighting import signal
+from betahat.solvers.squares.weighting import base_weight, signal
 from betahat.solvers.triangular import clear, copy
 from betahat.solvers.trust_region import ACCEPTABLE, resized
 

@@ -12,6 +12,7 @@ import math
 from betahat.core.values import Array
 from betahat.solvers.jit import kernel, vector_kernel
 from betahat.solvers.squares.descent import Descent
+from betahat.solvers.squares.weighting import Weighting, base_weight
 from betahat.solvers.triangular import clear, dot
 
 #: Noise has a `pattern` above this in about one fit of 500.
@@ -70,26 +71,26 @@ def conclude(s: Descent, totals: Array, rows: int, keyed: bool) -> None:
 
 
 @kernel
-def explains_nothing(y: Array, cost: float) -> bool:
-    """Say whether a fit to unweighted data is no better than their mean, beyond chance."""
-    if len(y) < 2:
+def explains_nothing(y: Array, scatter: Array, weighting: int, cost: float) -> bool:
+    """Say whether a fit to independent rows is no better than their mean, beyond chance."""
+    if len(y) < 2 or weighting == Weighting.COVARIANCE:
         return False
-    variance = cost * (1 + _BY_CHANCE / len(y)) / len(y)
-    few = y[:: len(y) // 64 + 1]  # which are enough to clear most fits
-    if _squares_about_mean(few) > 2 * variance * len(few):
-        return False
-    return _squares_about_mean(y) < variance * len(y)
+    limit, step = cost * (1 + _BY_CHANCE / len(y)), len(y) // 64 + 1
+    if step * _squares_about_mean(y, scatter, weighting, step) > 2 * limit:
+        return False  # a few rows are enough to clear most fits
+    return _squares_about_mean(y, scatter, weighting, 1) < limit
 
 
 @kernel
-def _squares_about_mean(values: Array) -> float:
-    origin, count, total, squares = math.nan, 0, 0.0, 0.0
-    for value in values:
-        if not math.isnan(value):
-            origin = origin if count else value
-            count, total = count + 1, total + (value - origin)
-            squares += (value - origin) ** 2
-    return squares - total**2 / max(count, 1)
+def _squares_about_mean(y: Array, scatter: Array, weighting: int, step: int) -> float:
+    origin = weights = total = squares = 0.0
+    for i in range(0, len(y), step):
+        weight = base_weight(y[i], scatter, i, weighting)
+        if weight > 0:
+            origin = origin if weights else y[i]
+            weights, total = weights + weight, total + weight * (y[i] - origin)
+            squares += weight * (y[i] - origin) ** 2
+    return squares - total**2 / weights if weights else 0.0
 
 
 @vector_kernel

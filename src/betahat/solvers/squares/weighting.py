@@ -8,7 +8,7 @@ from enum import IntEnum
 import numpy as np
 
 from betahat.core.values import Array
-from betahat.solvers.jit import allocating_kernel, kernel, vector_kernel
+from betahat.solvers.jit import allocating_kernel, inline, kernel, vector_kernel
 from betahat.solvers.triangular import add_block, add_products, dot
 
 #: Rows in a block: few enough for the first-level cache, and enough to hide the cost of a call.
@@ -23,6 +23,18 @@ class Weighting(IntEnum):
     SIGMA = 2
     WEIGHTS = 3
     COVARIANCE = 4  # its lower Cholesky factor, flattened. All rows must then come in one block.
+
+
+@vector_kernel
+@inline
+def base_weight(y: float, scatter: Array, i: int, weighting: int) -> float:
+    """Return the weight of a point, which is 0 if it is missing."""
+    weight = 1.0
+    if weighting == Weighting.SIGMA:
+        weight = 1 / scatter[i] ** 2 if scatter[i] >= 0 else scatter[i]
+    elif weighting == Weighting.WEIGHTS:
+        weight = scatter[i]
+    return 0.0 if math.isnan(y) or math.isnan(weight) else weight
 
 
 @vector_kernel
