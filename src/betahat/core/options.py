@@ -1,7 +1,7 @@
 """The meaning of options that several verbs take."""
 
 from collections.abc import Iterable, Mapping
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -23,6 +23,12 @@ def check_fixed(fixed: object) -> None:
     """Refuse anything but values by name, such as a list of names."""
     if not (fixed is None or isinstance(fixed, Mapping)):
         raise InputError(f"fixed must give values by name, as in {{'c': 0}}, not {fixed!r:.60}.")
+
+
+def check_level(level: float) -> None:
+    """Refuse a level of confidence that is not a probability."""
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise InputError(f"level is {level!r}, but it must be between 0 and 1, such as 0.95.")
 
 
 def check_max_steps(max_steps: object) -> None:

@@ -186,6 +186,10 @@ class Estimate:
         sizes = np.where(np.isfinite(params) & (params != 0), params, 1)
         return Spread(root, np.diag(sizes)[np.isinf(errors)])
 
+    def has_note(self, *codes: str) -> bool:
+        """Say whether any note has one of these codes."""
+        return any(note.code in codes for note in self.notes)
+
     def outliers(self) -> Any:
         """Return a mask of the rows that the fit has all but set aside."""
         return np.zeros(self.observations.count, bool)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +89,10 @@ class Observations:
     def roots(self) -> Array:
         """Return the factor that weights each row, which is 0 for one that is left out."""
         return self.weighted_changes(np.ones(self.count))[0]  # type: ignore[no-any-return]
+
+    def weighted_by(self, weights: Array) -> Observations:
+        """Return the data with other weights, and so an unknown noise level."""
+        return replace(self, scatter=weights, weighting=_WEIGHTS)
 
     def total_squares(self) -> float:
         """Return the weighted sum of squares about the mean."""

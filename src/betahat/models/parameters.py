@@ -224,6 +224,13 @@ class Parameters:
         bounds = self.bounds if self.bounds.size else np.repeat(_OPEN, len(self.start))
         return bounds.reshape(2, -1).copy()
 
+    def given_start(self) -> Array:
+        """Return the start, with NaN for what the user did not give."""
+        start = self.start.copy()
+        for name in self.unstarted:
+            start[self.free.places[name]] = math.nan
+        return start
+
     def starting_at(self, start: Array) -> Parameters:
         """Return the same parameters with another start."""
         other = copy(self)

@@ -11,6 +11,7 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import Note
+from betahat.core.options import check_level
 from betahat.core.records import Report
 from betahat.core.values import Array, Values
 from betahat.inference.sampling import run
@@ -142,7 +143,6 @@ class Draws(Reported):
 
     def confint(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
         """Return (low, high) for each parameter: the credible interval with equal tails."""
-        from betahat.inference.uncertainty.wald import check_level
 
         check_level(level)
         low, high = self.quantile([(1 - level) / 2, (1 + level) / 2])

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from betahat.core.errors import InputError
+from betahat.core.options import check_level
 from betahat.core.records import Report
 from betahat.inference.likelihood.estimate import LikelihoodEstimate
 from betahat.results.fit import Fit
@@ -65,7 +66,6 @@ class LikelihoodFit(Fit):
         """Return the distribution's centre, and the ends of its central interval."""
         if any(value is not None for value in options.values()):
             raise InputError("The distribution gives the scatter, so leave out sigma and weights.")
-        from betahat.inference.uncertainty.wald import check_level
 
         check_level(level)
         ends = (curve.of(methodcaller("quantile", (1 + side * level) / 2)) for side in (-1, 1))

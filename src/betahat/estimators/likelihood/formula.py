@@ -15,7 +15,6 @@ from betahat.data.table import Table, as_table
 from betahat.estimators.likelihood.fitting import LikelihoodProblem
 from betahat.formulas.binding import bind
 from betahat.inference.estimate import Description
-from betahat.models.distributions.samples import Sample
 from betahat.models.likelihood.formula import (
     HIGH,
     LOW,
@@ -26,6 +25,7 @@ from betahat.models.likelihood.formula import (
     parse_likelihood,
 )
 from betahat.models.likelihood.loglik import LogLikelihood, some_rows, without_response
+from betahat.models.likelihood.samples import Sample
 from betahat.models.observations import Labels, Observations, observe
 from betahat.models.parameters import Grouped, Parameters, starts_for
 from betahat.models.snapshot import floats

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from betahat.core.values import Array, Index
-from betahat.estimators.squares.variants import weighted_by
 from betahat.inference.estimate import Estimate
 from betahat.models.observations import Observations
 from betahat.solvers.squares.losses import running_medians
@@ -51,7 +50,7 @@ def _without_spikes(data: Observations, order: Index) -> Iterator[Observations]:
         spreads = np.median(abs(windows - y[:, None]), axis=1)
         weights = data.roots() ** 2
         weights[order] /= 1 + (spreads / _typical(spreads)) ** 4
-        yield weighted_by(data, weights)
+        yield data.weighted_by(weights)
 
 
 def _typical(sizes: Array) -> float:

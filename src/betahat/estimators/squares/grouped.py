@@ -76,7 +76,7 @@ def _fit(problem: CurveFit, jacobian: Any, patience: float, settings: Settings) 
     _check_size(run.point)
     estimate = finished(partial(CurveFit.solve, varied(problem, run.point, data), None), settings)
     estimate.evaluations += run.evaluations
-    if estimate.converged and all(note.code != "residual_structure" for note in estimate.notes):
+    if estimate.converged and not estimate.has_note("residual_structure"):
         s = _appraised(problem, groups, estimate.fitted(), estimate.rank)
         estimate.notes += (scatter.structure_note(s.pattern),) if s.pattern > PATTERNED else ()
     return estimate

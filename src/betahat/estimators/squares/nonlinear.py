@@ -19,7 +19,7 @@ from betahat.inference.squares.objective import SumOfSquares
 from betahat.models.calls import Call, real_values
 from betahat.models.compiled import DISAGREES, compile_call, python_note
 from betahat.models.observations import Labels, Observations
-from betahat.models.slopes import full_covariance
+from betahat.models.slopes import expanded, full_covariance
 from betahat.models.snapshot import LARGE, Seal
 from betahat.models.squares.residuals import CompiledModel, Model, PythonModel, UserJacobianModel
 from betahat.results.fit import Fit
@@ -142,8 +142,7 @@ class Problem:
             estimate.notes += run.notes + (() if failure else scatter.faults(run, self.labels))
             return qualified(estimate, run, failure)
         if parameters.fixed:
-            estimate.unit_errors = np.zeros(parameters.layout.size)
-            estimate.unit_errors[parameters.free_places] = s.errors
+            estimate.unit_errors = expanded(parameters, x, s.errors[None])[0]
             estimate.unit_covariance = lambda: full_covariance(parameters, x, outcome.covariance())
         return Fit(estimate)
 

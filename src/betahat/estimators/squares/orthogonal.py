@@ -20,7 +20,6 @@ from betahat.estimators.squares.variants import (
     search_notes,
     searching_last,
     varied,
-    weighted_by,
 )
 from betahat.inference.estimate import Description, Estimate
 from betahat.inference.squares.adjusted import AdjustedEstimate, adjusted
@@ -79,7 +78,7 @@ def _fit(problem: CurveFit, sigma_x: Any, loss: int, settings: Settings) -> Esti
     names = {column: name for name, column in getattr(problem.curve, "columns", {}).items()}
     weights = data.roots() ** 2
     # The scatter exceeds sigma by what x adds, so the first fit takes it as relative.
-    loose = varied(problem, None, weighted_by(data, weights))
+    loose = varied(problem, None, data.weighted_by(weights))
     first = reweighted(loose, loss, (), None, settings._replace(callback=None))
     start = parameters.select(first.params)
     shifted = Shifted(varied(problem, start, data).call, sigma_x, names, data.count)

@@ -21,7 +21,6 @@ from betahat.estimators.squares.variants import (
     reconsidered,
     search_notes,
     varied,
-    weighted_by,
 )
 from betahat.inference.estimate import Estimate, Settled
 from betahat.inference.squares.adjusted import adjusted
@@ -90,7 +89,7 @@ def _pinned(judged: Estimate, means: Array, labels: Labels) -> tuple[Note, ...]:
     if not (empty.any() and judged.curve and judged.converged):
         return ()
     pinned = empty & (np.ravel(with_errors(judged, None)[1]) ** 2 > 0.9 * (means + TINY))
-    if not pinned.any() or any(note.code == "at_bound" for note in judged.notes):
+    if not pinned.any() or judged.has_note("at_bound"):
         return ()
     message = (
         f"The fitted mean is 0, the least that it can be, at {labels.rows(pinned)}. A symmetric "
@@ -145,7 +144,7 @@ def _from_least_squares(
     """Descend from a fit to the counts, raised by as much as it takes to keep its mean positive."""
     for offset in START_OFFSET + np.nanmax(problem.data.y) * np.array([0, 0.1, 1]):
         y = problem.data.y + offset
-        other = varied(problem, None, weighted_by(replace(problem.data, y=y), 1 / (y + 1)))
+        other = varied(problem, None, replace(problem.data, y=y).weighted_by(1 / (y + 1)))
         with suppress(InputError):
             first = quietly(partial(other.solve, jacobian, settings._replace(callback=None)))
             found = descend(problem.call.parameters.select(first.params))

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from betahat.estimators.squares.variants import Method, weighted_by
+from betahat.estimators.squares.variants import Method
 from betahat.inference.estimate import Estimate
 from betahat.inference.squares import scatter
 from betahat.inference.squares.minimum import Settings
@@ -19,7 +19,7 @@ def on_equal_terms(data: Observations) -> Observations:
     squares = data.weighted(np.zeros(data.count)).reshape(data.shape) ** 2
     counts = data.used.reshape(data.shape).sum(axis=0)
     sizes = squares.sum(axis=0) / counts.clip(1)
-    return weighted_by(data, data.roots() ** 2 / np.resize(np.where(sizes, sizes, 1), data.count))
+    return data.weighted_by(data.roots() ** 2 / np.resize(np.where(sizes, sizes, 1), data.count))
 
 
 def judged_apart(fit: Method, settings: Settings) -> Estimate:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -19,7 +18,6 @@ from betahat.models.observations import Observations
 from betahat.models.snapshot import Seal
 from betahat.models.squares.exploration import ignoring
 from betahat.results.fit import Fit
-from betahat.solvers.squares.weighting import Weighting
 
 P = TypeVar("P", bound=Problem)
 Method = Callable[[Settings], Estimate]
@@ -36,11 +34,6 @@ def varied(problem: P, start: Array | None, data: Observations) -> P:
         other.call = copy(problem.call)
         other.call.parameters = problem.call.parameters.starting_at(start)
     return other
-
-
-def weighted_by(data: Observations, weights: Array) -> Observations:
-    """Return the data with these weights in place of their own, and so an unknown noise level."""
-    return replace(data, scatter=weights, weighting=Weighting.WEIGHTS.value)
 
 
 def quietly(solve: Callable[[], Fit]) -> Estimate:
@@ -65,7 +58,7 @@ def best_effort(solve: Callable[[], Fit]) -> Estimate | None:
 def finished(solve: Callable[[Settings], Fit], settings: Settings) -> Estimate:
     """Solve from a start that is the end of a method's work. Search only to place a step there."""
     found = quietly(lambda: solve(settings._replace(search=False)))
-    if settings.search is not False and _has(found, "zero_gradient"):
+    if settings.search is not False and found.has_note("zero_gradient"):
         found = quietly(lambda: solve(settings._replace(search=None, callback=None)))
         found.notes = tuple(note for note in found.notes if note.code != "searched")
     return found
@@ -73,7 +66,7 @@ def finished(solve: Callable[[Settings], Fit], settings: Settings) -> Estimate:
 
 def concluded(estimate: Estimate) -> Fit:
     """Return the fit, raising the warnings or the error that its notes call for."""
-    if not estimate.converged and not _has(estimate, "stopped"):
+    if not estimate.converged and not estimate.has_note("stopped"):
         reason = next(note for note in estimate.notes if note.serious)
         raise ConvergenceError(reason.message, Fit(estimate))
     warn(estimate.notes)
@@ -110,8 +103,8 @@ def search_notes(first: Estimate) -> tuple[Note, ...]:
 
 def reconsidered(found: Estimate, fit: Method, settings: Settings) -> Estimate:
     """Fit again with a search if a fit is plainly poor, by the rules of `search.policy`."""
-    unsound = not found.converged or _has(found, "undetermined", "not_identifiable")
-    if settings.search is not None or _has(found, "stopped") or not (unsound or _is_poor(found)):
+    unsound = not found.converged or found.has_note("undetermined", "not_identifiable")
+    if settings.search is not None or found.has_note("stopped") or not (unsound or _is_poor(found)):
         return found
     other = fit(settings._replace(search=True, callback=None))
     better = not found.converged or _is_better(other, found)
@@ -123,13 +116,9 @@ def reconsidered(found: Estimate, fit: Method, settings: Settings) -> Estimate:
     return other
 
 
-def _has(estimate: Estimate, *codes: str) -> bool:
-    return any(note.code in codes for note in estimate.notes)
-
-
 def _is_poor(estimate: Estimate) -> bool:
-    too_wide = _has(estimate, "chi2_implausible") and estimate.rss > estimate.dof
-    return too_wide or _has(estimate, "residual_structure") or _outliers_cluster(estimate)
+    too_wide = estimate.has_note("chi2_implausible") and estimate.rss > estimate.dof
+    return too_wide or estimate.has_note("residual_structure") or _outliers_cluster(estimate)
 
 
 def _outliers_cluster(estimate: Estimate) -> bool:

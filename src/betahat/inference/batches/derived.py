@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from betahat.core.errors import InputError
+from betahat.core.options import check_level
 from betahat.core.values import Array
 from betahat.inference.batches.outcome import FitSource, Outcome, Source
 from betahat.inference.uncertainty.quantities import read_quantity
-from betahat.inference.uncertainty.wald import check_level
 
 
 def source_of(outcome: Outcome) -> Source:

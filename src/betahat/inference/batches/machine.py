@@ -19,15 +19,13 @@ from betahat.models.squares.poisson import DevianceResiduals
 from betahat.solvers.batch import fits, robust
 from betahat.solvers.batch.records import Records, Status, cells, new_records, tally
 from betahat.solvers.batch.starts import Hunter, hunt_rows
-from betahat.solvers.search.hunt import MINIMA, SHORTLIST, Finds, Plan
+from betahat.solvers.search.hunt import ALIKE, Plan, new_finds
 from betahat.solvers.search.separable import Separation
 from betahat.solvers.squares.descent import Descent
 from betahat.solvers.squares.reweighting import new_balance
 from betahat.solvers.squares.survey import Findings
 from betahat.solvers.squares.weighting import Weighting
 
-#: In a hunt, terms that are alike to this share count as the same, as for a single fit.
-_ALIKE = 1e-11
 _WEIGHTINGS = {"": Weighting.NONE, "sigma": Weighting.SIGMA, "weights": Weighting.WEIGHTS}
 
 
@@ -110,12 +108,12 @@ class CompiledChunk:
         records, size = tallied(self._model, self._chunk), self._size
         records["x"] = seeds
         outer, inner = Descent.of_size(size), Descent.of_size(size)
-        outer.precision = inner.precision = _ALIKE
+        outer.precision = inner.precision = ALIKE
         hunter = Hunter(
             Separation(outer, inner, linear, np.ones(size)),
             (outer.memory, inner.memory),
             plan._replace(pool=plan.pool.copy()),
-            Finds(np.empty((MINIMA, size + 1)), np.empty((SHORTLIST, size + 1)), np.empty(size)),
+            new_finds(size),
             plan.pool,
             np.empty((2, size)),
         )

@@ -13,13 +13,11 @@ from betahat.inference.batches.machine import observations
 from betahat.inference.batches.runner import Runner
 from betahat.inference.search.explorer import Explorer
 from betahat.models.batches.curves import RowModel, parts_of
-from betahat.models.batches.options import given_start
 from betahat.models.batches.rows import Chunk, Rows, row_of
 from betahat.models.compiled import compile_call
 from betahat.models.snapshot import arrays_in
 from betahat.models.squares.residuals import CompiledModel
-from betahat.solvers.batch.starts import LOTS
-from betahat.solvers.search.hunt import Plan
+from betahat.solvers.search.hunt import LOTS, Plan
 
 #: A pool is drawn from at most this many rows, and from one for each so many.
 _SAMPLES = 8
@@ -69,7 +67,7 @@ def plan_for(model: RowModel, rows: Rows, index: Index, effort: int) -> Strategy
             own = CompiledModel(compiled, observations(model, chunk))
             predictors = [x for _, x in arrays_in(call.x)]
             seed = _SAMPLES * (effort - 1) + len(explorers)
-            explorers.append(Explorer(own, predictors, given_start(call.parameters), seed))
+            explorers.append(Explorer(own, predictors, call.parameters.given_start(), seed))
         first = explorers[0]
         first.study(first.clues.count)
     size = len(first.linear)

@@ -19,7 +19,7 @@ from betahat.inference.batches.verdicts import is_constant
 from betahat.inference.search.policy import MAX_PARAMETERS
 from betahat.inference.squares.minimum import DEFAULTS
 from betahat.models.batches.curves import RowModel
-from betahat.models.batches.options import given_start, starts_of
+from betahat.models.batches.options import starts_of
 from betahat.models.batches.rows import Chunk, Rows, length
 from betahat.models.squares.poisson import START_OFFSET
 from betahat.solvers.batch.records import Fault, Records, Status
@@ -46,7 +46,7 @@ def _searches(fitter: Fitter) -> bool:
 
 
 def _given(model: RowModel, chunk: Chunk) -> Array:
-    shared = given_start(model.parameters)
+    shared = model.parameters.given_start()
     return chunk["start"] if "start" in chunk else np.tile(shared, (length(chunk), 1))
 
 

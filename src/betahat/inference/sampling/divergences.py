@@ -28,6 +28,11 @@ _CRAMPED = 2.0
 _NON_CENTRED = "It narrows to a funnel: write a hierarchical model in its non-centred form."
 
 
+def _foremost(chains: Chains, scores: Array) -> tuple[str, ...]:
+    """Return the names of the coordinates whose scores are near the highest."""
+    return tuple(np.array(chains.parameters.free.labels)[scores >= 0.7 * scores.max()].tolist())
+
+
 def _shifts(chains: Chains, counts: Array) -> Array:
     """Return how unusual each coordinate, and last the log density, is at the divergences."""
     rows = chains.record[: chains.size + 1, :, : chains.length]
@@ -54,8 +59,7 @@ def notes(chains: Chains) -> list[Note]:
     counts = chains.divergences
     if counts is None or not counts.any():
         return []
-    shifts, labels = abs(_shifts(chains, counts)[:-1]), np.array(chains.parameters.free.labels)
-    names = tuple(labels[shifts >= 0.7 * shifts.max()].tolist())
+    names = _foremost(chains, abs(_shifts(chains, counts)[:-1]))
     message = f"{counts.sum():,.0f} of {counts.size * chains.thin:,} trajectories diverged"
     if in_a_funnel(chains):
         advice = _NON_CENTRED
@@ -89,7 +93,7 @@ def silent_funnel(chains: Chains, least_effective: float) -> list[Note]:
     if effective >= least_effective and not _sharpest_bend(chains) > _CRAMPED:
         return []
     pulls = np.nan_to_num([abs(np.mean(row * levels)) / row.std() for row in rows[:-1]])
-    names = tuple(np.array(chains.parameters.free.labels)[pulls >= 0.7 * pulls.max()].tolist())
+    names = _foremost(chains, pulls)
     message = (
         f"The height of the density varies so much with {listing(names, 4)} that the chains may "
         f"have missed a part of it, and the draws may be biased. {_NON_CENTRED}"

@@ -21,15 +21,15 @@ from betahat.inference.search.scales import Scales
 from betahat.models.squares.exploration import PythonTables, guarded, thinned
 from betahat.models.squares.residuals import CompiledModel, Model
 from betahat.solvers.search import hunt
-from betahat.solvers.search.hunt import MINIMA, SHORTLIST, Finds, Plan
+from betahat.solvers.search.hunt import ALIKE, LOTS, Plan, new_finds
 from betahat.solvers.search.separable import Separation, tabulate_stream
 from betahat.solvers.search.symmetries import make_canonical
 from betahat.solvers.squares import least_squares
 from betahat.solvers.squares.descent import Descent
 from betahat.solvers.triangular import length
 
-#: The pool is drawn in this many lots, each of this many points.
-_LOTS, _LOT = 4, 256
+#: Each lot of the pool has this many points.
+_LOT = 256
 #: The most evaluations of a model in Python, for up to six parameters, and the most rows times
 #: columns of a compiled one.
 _PYTHON_BUDGET, _COMPILED_BUDGET = 2500, 4e7
@@ -48,8 +48,8 @@ def draw_pool(model: Model, clues: Clues, given: Array) -> Array:
         powers = dimensions(model, clues)
     elif not isinstance(traced := record(model.compiled.call.traced, len(given)), str):
         graph = to_graph(traced.tape.steps, traced.index), traced.tape
-    for lot in range(_LOTS):
-        points = np.tile(given * math.nan if whole or lot == _LOTS - 1 else given, (_LOT, 1))
+    for lot in range(LOTS):
+        points = np.tile(given * math.nan if whole or lot == LOTS - 1 else given, (_LOT, 1))
         if graph:
             Scales(*graph, clues, points, limits).draw()
         for j, column in enumerate(points.T):
@@ -73,8 +73,7 @@ def separation(model: Model, linear: Array) -> Separation:
     for s in states:
         least_squares.set_task(s, np.zeros_like(linear), parameters.bounds, data.nobs, 1)
         s.signal = signal
-    # Terms that are nearly alike would take huge heights that cancel, so they count as the same.
-    inner.precision = outer.precision = 1e-11
+    inner.precision = outer.precision = ALIKE
     if not isinstance(model, CompiledModel):
         outer.precision = 1e-7
     return Separation(outer, inner, linear, np.ones_like(linear))
@@ -154,8 +153,7 @@ class Explorer:
 
     def hunt(self, seeds: Sequence[Array], effort: int) -> Array:
         """Return rows of a cost and a minimum, the best first. Some may be reached from `seeds`."""
-        size = len(self.linear)
-        finds = Finds(np.empty((MINIMA, size + 1)), np.empty((SHORTLIST, size + 1)), np.empty(size))
+        finds = new_finds(len(self.linear))
         hunt.forget(finds.minima)
         if seeds or self.linear.all():
             reached = self.project(seeds or self.pool[:1], 100 if seeds else 0)

@@ -111,10 +111,7 @@ class _Search:
 
     def __init__(self, model: Model, settings: Settings, predictors: Sequence[Array]) -> None:
         self._model, self._settings, self._predictors = model, settings, predictors
-        parameters = model.parameters
-        self._given = parameters.start.copy()
-        for name in parameters.unstarted:
-            self._given[parameters.free.places[name]] = math.nan
+        self._given = model.parameters.given_start()
         self._minima: Array = np.empty((0, 0))
 
     def best_run(self, first: Run | None) -> Run | None:

@@ -18,7 +18,6 @@ from betahat.models.observations import Observations
 from betahat.models.parameters import Parameters
 from betahat.solvers.squares import reweighting
 from betahat.solvers.squares.reweighting import SETTLED, Balance, Sample, new_balance
-from betahat.solvers.squares.weighting import Weighting
 
 #: A fit to resampled data need only be right to this many standard errors.
 _RESAMPLED = 1e-2
@@ -65,9 +64,7 @@ class Reweighting:
     def resample(self, estimate: Estimate, generator: Any) -> Iterator[Array]:
         """Yield robust fits to resampled residuals."""
         best = self.squares.best
-        scaled = replace(
-            self.data, scatter=self.squares.observations.scatter, weighting=Weighting.WEIGHTS.value
-        )
+        scaled = self.data.weighted_by(self.squares.observations.scatter)
         for drawn in resampled(estimate, scaled, generator, self.squares.values(best), robust=True):
             data = replace(self.data, y=drawn.y)
             yield replace(self, data=data).settle(best, tolerance=_RESAMPLED)[0].point
@@ -93,7 +90,7 @@ class _Refitted:
         y = data.y if data.y.size else np.zeros(data.count)
         work = np.empty(data.count)
         self.sample = Sample(y, data.roots(), data.absolute, scheme.ranks, weights, work)
-        self.weighted = replace(data, scatter=weights, weighting=Weighting.WEIGHTS.value)
+        self.weighted = data.weighted_by(weights)
 
     def find_values(self, point: Array, values: Array) -> None:
         values[:] = self._scheme.squares.values(point)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from betahat.core.errors import InputError
+from betahat.core.options import check_level
 from betahat.inference.estimate import Curve, Estimate, scaled
 from betahat.inference.uncertainty.new_noise import scatter_of_new
 from betahat.inference.uncertainty.propagation import Slopes, propagated
-from betahat.inference.uncertainty.wald import check_level, quantile
+from betahat.inference.uncertainty.wald import quantile
 from betahat.models.slopes import exact_slopes
 
 

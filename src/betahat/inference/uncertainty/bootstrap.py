@@ -27,7 +27,7 @@ from betahat.solvers.squares.weighting import Weighting
 def replicates(estimate: Estimate, draws: int, seed: Any) -> Array:
     """Return a row of all the parameters for each draw."""
     objective = objective_of(estimate, "resample")
-    if any(note.code == "step_position" for note in estimate.notes):
+    if estimate.has_note("step_position"):
         raise InputError(
             "The bootstrap does not hold for the position of a step. Leave method out."
         )

@@ -11,13 +11,13 @@ import numpy as np
 
 from betahat.core.errors import InputError
 from betahat.core.notes import listing
-from betahat.core.options import check_names
+from betahat.core.options import check_level, check_names
 from betahat.core.values import Array, Layout
 from betahat.inference.estimate import Estimate
 from betahat.inference.uncertainty import bootstrap, constraints
 from betahat.inference.uncertainty.profiles import Walk, objective_of, parameter_profiles
 from betahat.inference.uncertainty.quantities import Quantity, positions
-from betahat.inference.uncertainty.wald import check_level, quantile, wald_table
+from betahat.inference.uncertainty.wald import quantile, wald_table
 
 _METHODS = ("profile", "bootstrap", "wald")
 _MAX_DRAWS = 1_000_000

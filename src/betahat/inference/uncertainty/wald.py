@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from betahat.core.errors import InputError
+from betahat.core.options import check_level
 from betahat.core.values import Array
 from betahat.inference.estimate import Estimate
 
@@ -22,12 +21,6 @@ class WaldTable(NamedTuple):
     statistic: Array
     p: Array
     limits: tuple[Array, Array]
-
-
-def check_level(level: float) -> None:
-    """Refuse a level of confidence that is not a probability."""
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise InputError(f"level is {level!r}, but it must be between 0 and 1, such as 0.95.")
 
 
 def quantile(estimate: Estimate, level: float, method: str = "wald") -> float:

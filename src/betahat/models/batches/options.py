@@ -57,7 +57,7 @@ class RowOptions:
         fixed = {name: self._fixed(name, value) for name, value in (options.fixed or {}).items()}
         parameters = Parameters(layout, starts, limits or None, fixed)
         if self._parts["start"]:
-            self._rows.add_own("start", self._table("start", parameters, given_start(parameters)))
+            self._rows.add_own("start", self._table("start", parameters, parameters.given_start()))
         if self._parts["low"] or self._parts["high"]:
             low, high = parameters.limits()
             sides = self._table("low", parameters, low), self._table("high", parameters, high)
@@ -116,14 +116,6 @@ def starts_in_order(layout: Layout, start: Any, fixed: Mapping[str, Any] | None)
 def _first_finite(values: Array) -> Any:
     finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
     return values[finite.argmax()] if finite.any() else None
-
-
-def given_start(parameters: Parameters) -> Array:
-    """Return the start, with NaN for what the user did not give."""
-    start = parameters.start.copy()
-    for name in parameters.unstarted:
-        start[parameters.free.places[name]] = math.nan
-    return start
 
 
 def bounds_of(chunk: Chunk, parameters: Parameters) -> Array:

@@ -16,7 +16,6 @@ from betahat.models.calls import CurveCall
 from betahat.models.observations import NOTHING, Observations
 from betahat.models.parameters import Parameters
 from betahat.models.snapshot import map_parts
-from betahat.solvers.squares.weighting import Weighting
 
 
 @dataclass(slots=True)
@@ -90,4 +89,4 @@ def without_response(data: Observations) -> Observations:
     if data.nobs == data.count:
         return replace(data, y=NOTHING)
     weights = np.where(data.used, data.scatter if data.scatter.size else 1.0, 0.0)
-    return replace(data, y=NOTHING, scatter=weights, weighting=Weighting.WEIGHTS.value)
+    return replace(data, y=NOTHING).weighted_by(weights)

@@ -30,11 +30,10 @@ class CompiledModel:
     __slots__ = ("compiled", "key", "observations", "parameters")
     backend = "compiled"
 
-    def __init__(
-        self, compiled: Compiled, observations: Observations, key: Array = NOTHING
-    ) -> None:
-        """`key` is the predictor along which residuals are compared, if there is just one."""
-        self.compiled, self.observations, self.key = compiled, observations, key
+    def __init__(self, compiled: Compiled, observations: Observations) -> None:
+        self.compiled, self.observations = compiled, observations
+        #: The predictor along which residuals are compared, if there is just one.
+        self.key: Array = NOTHING
         self.parameters = compiled.call.parameters
 
     def values(self, vector: Array) -> Array:

@@ -10,7 +10,7 @@ from betahat.solvers.batch.fits import Sheet, stream_of
 from betahat.solvers.batch.records import EVALUATIONS, NOBS, POINT, STATUS, Status
 from betahat.solvers.jit import kernel, two_way
 from betahat.solvers.search import hunt
-from betahat.solvers.search.hunt import Finds, Plan
+from betahat.solvers.search.hunt import LOTS, Finds, Plan
 from betahat.solvers.search.separable import Separation
 from betahat.solvers.search.symmetries import make_canonical
 from betahat.solvers.squares import least_squares
@@ -18,9 +18,6 @@ from betahat.solvers.squares.descent import Descent
 from betahat.solvers.squares.streaming import Stream
 from betahat.solvers.squares.weighting import signal
 from betahat.solvers.triangular import clear, copy, dot
-
-#: The rows of a pool come from this many lots in turn. The last pays no heed to a partial start.
-LOTS = 4
 
 
 class Hunter(NamedTuple):

@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from betahat.core.values import Array
 from betahat.solvers.jit import kernel, two_way
 from betahat.solvers.search.separable import Separation, descend, project, tabulate
@@ -18,6 +20,10 @@ from betahat.solvers.triangular import copy, dot, length
 
 #: How many distinct minima are remembered, and how many draws of a round can be followed.
 MINIMA, SHORTLIST = 6, 12
+#: The rows of a pool come from this many lots in turn. The last pays no heed to a partial start.
+LOTS = 4
+#: Terms that are alike to this share would take huge heights that cancel, so they count as one.
+ALIKE = 1e-11
 _FIRST_STEPS, _FURTHER_STEPS = 6, 100
 #: Costs that differ by less than this share belong to the same minimum.
 _SAME = 1e-6
@@ -53,6 +59,11 @@ class Finds(NamedTuple):
     minima: Array
     shortlist: Array
     point: Array
+
+
+def new_finds(size: int) -> Finds:
+    """Return the room for a hunt over `size` parameters."""
+    return Finds(np.empty((MINIMA, size + 1)), np.empty((SHORTLIST, size + 1)), np.empty(size))
 
 
 @two_way
