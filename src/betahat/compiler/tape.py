@@ -48,6 +48,8 @@ class Tape:
     has_views = False
     #: Whether elements were picked by a traced mask, and are yet to be assigned through one.
     selected = False
+    #: Whether the function was given data, so that a `Canvas` could make a difference.
+    has_data = False
     failure: UntraceableError | None = None
 
     def __init__(self, parameters: int, canvas: bool = False) -> None:

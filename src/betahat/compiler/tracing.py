@@ -50,7 +50,7 @@ def record(function: Callable[[Tape], Any], parameters: int) -> Tracer | str:
     """
     tape = Tape(parameters)
     result = _attempt(function, tape)
-    if isinstance(result, str) and len(tape.steps) < tape.limit:
+    if isinstance(result, str) and tape.has_data and len(tape.steps) < tape.limit:
         second = _attempt(function, Tape(parameters, canvas=True))
         return result if isinstance(second, str) else second
     return result

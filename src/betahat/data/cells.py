@@ -56,7 +56,8 @@ def parse_numbers(column: pl.Series | Sequence[str], likely_marks: str = ".") ->
         rows = (numbers.is_null() & cells.is_not_null()).arg_true()
         # Text shows in the first few, which spares tidying a whole column of it.
         for some in (rows.head(_CELLS_AS_EVIDENCE), rows.slice(_CELLS_AS_EVIDENCE)):
-            numbers.scatter(some, _parse_untidy(cells, some, mark))
+            if len(some):
+                numbers.scatter(some, _parse_untidy(cells, some, mark))
     return numbers.to_numpy(writable=True)
 
 

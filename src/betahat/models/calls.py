@@ -90,14 +90,13 @@ class CurveCall(Call):
 
     def at(self, arguments: Sequence[Any]) -> Any:
         x, tape = spare(self.x), next((a.tape for a in arguments if isinstance(a, Tracer)), None)
-        return self.function(_on_canvas(x, tape) if tape and tape.canvas else x, *arguments)
+        return self.function(_for_trace(x, tape) if tape else x, *arguments)
 
     def stored(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("function", "parameters", "identity", "x")}
 
     def traced(self, tape: Tape) -> Any:
-        x = _on_canvas(lend(self.x), tape) if tape.canvas else lend(self.x)
-        return self.function(x, *self.parameters.tracers(tape))
+        return self.function(_for_trace(lend(self.x), tape), *self.parameters.tracers(tape))
 
     def sample(self) -> Call | None:
         thinned = False
@@ -118,9 +117,13 @@ class CurveCall(Call):
         return CurveCall(self.function, self.parameters, self.identity, x) if thinned else None
 
 
-def _on_canvas(x: Any, tape: Tape) -> Any:
+def _for_trace(x: Any, tape: Tape) -> Any:
+    """Return the data in the form that this attempt at a trace takes."""
+    tape.has_data = True
+    if not tape.canvas:
+        return x
     if isinstance(x, tuple | dict):
-        return map_parts(partial(_on_canvas, tape=tape), x)
+        return map_parts(partial(_for_trace, tape=tape), x)
     return Canvas.of(x, tape) if type(x) is np.ndarray else x
 
 

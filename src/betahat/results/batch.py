@@ -134,13 +134,9 @@ class Batch(Reported):
         from betahat.inference.batches.derived import chosen_method, limits
         from betahat.inference.uncertainty.intervals import chosen_places
 
-        outcome, found = self._outcome, {}
+        outcome = self._outcome
         method = chosen_method(outcome, level, method)
-        for name, places in chosen_places(outcome.layout, names).items():
-            sides = limits(outcome, np.ravel(places).tolist(), level, method)
-            low, high = sides.reshape(2, *self.shape, *np.shape(places))
-            found[name] = low, high
-        return found
+        return limits(outcome, chosen_places(outcome.layout, names), level, method)
 
     def derive(
         self, quantity: str | Callable[..., Any], level: float = 0.95, method: str | None = None

@@ -51,19 +51,23 @@ def wald_limits(outcome: Outcome, values: Array, errors: Array, level: float) ->
     return np.array([values - half, values + half])
 
 
-def limits(outcome: Outcome, places: list[int], level: float, method: str) -> Array:
-    """Return the limits of the parameters at these places, shaped (side, row, place).
-
-    A tied parameter gets Wald's.
-    """
+def limits(
+    outcome: Outcome, chosen: dict[str, Any], level: float, method: str
+) -> dict[str, tuple[Array, Array]]:
+    """Return (low, high) for each name, given its places. A tied parameter gets Wald's."""
     params, errors = outcome.params(), outcome.errors()
-    found = []
-    for j in places:
+
+    def sides(j: int) -> Array:
         if method == "profile" and j in outcome.parameters.free_places:
-            found.append(_profile(outcome, j, level))
-        else:
-            found.append(wald_limits(outcome, params[:, j], errors[:, j], level))
-    return np.stack(found, axis=-1)
+            return _profile(outcome, j, level)
+        return wald_limits(outcome, params[:, j], errors[:, j], level)
+
+    found = {}
+    for name, places in chosen.items():
+        table = np.stack([sides(j) for j in np.ravel(places).tolist()], axis=-1)
+        low, high = table.reshape(2, *outcome.rows.shape, *np.shape(places))
+        found[name] = low, high
+    return found
 
 
 class DerivedRows:

@@ -114,7 +114,8 @@ def finish_singly(records: Records, searched: Index, fit: Callable[[Index], None
     """
     own = records[searched]
     certain = (own["nobs"] > _MANY_POINTS) | (own["status"] == Status.ZERO_GRADIENT)
-    fit(searched[certain])
+    if certain.any():
+        fit(searched[certain])
     index = searched[~certain & (own["nobs"] >= _ENOUGH)]
     index = index[np.argsort(-records["rss"][index] / records["nobs"][index], kind="stable")]
     count = _SINGLE_TRIALS

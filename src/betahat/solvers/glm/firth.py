@@ -15,7 +15,7 @@ import numpy as np
 from betahat.core.values import Array
 from betahat.linalg.triangular import invert_upper
 from betahat.solvers.glm.matrices import gram_of, is_sparse, lengths
-from betahat.solvers.glm.problem import Optimum, Problem
+from betahat.solvers.glm.problem import EMPTY, Optimum, Problem
 from betahat.solvers.glm.sweeps import DEVIANCE, EXPECTED, MEAN, OBSERVED, SCORE, SLOPE
 
 _MOST_STEPS, _HALVINGS = 5000, 60
@@ -86,7 +86,7 @@ class Penalised:
             return _Point(math.inf, eta, np.eye(t.shape[1]), weights, weights)
         root = invert_upper(np.asarray(upper, float))
         halves = weights * np.square(lengths(z, t @ root)) / 2
-        first, second = (halves * problem.law.output(k, eta, problem.y) for k in (MEAN, SLOPE))
+        first, second = halves * problem._replace(weights=EMPTY).table(eta, MEAN, SLOPE)
         curvatures = np.fmax(observed, weights) - np.fmin(second, 0)
         cost = float(deviance.sum() - 2 * np.log(upper.diagonal()).sum())
         return _Point(cost, eta, root, scores + first, curvatures)

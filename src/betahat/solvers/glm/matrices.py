@@ -90,9 +90,8 @@ def gram_of(x: Matrix, weights: Array, basis: Array | None = None) -> Array:
     gram = np.zeros((width, width))
     for rows, part in panels_of(x):
         z = (part if basis is None else part @ basis) * np.sqrt(abs(weights[rows, None]))
-        gram += z.T @ (
-            z * np.sign(weights[rows, None]) if signed else z
-        )  # z.T @ z is half the work
+        right = z * np.sign(weights[rows, None]) if signed else z  # z.T @ z is half the work
+        gram += z.T @ right
     return gram
 
 
@@ -133,12 +132,10 @@ def _lengths_by_panels(x: Matrix, root: Array) -> Array:
 
 def moved_by(x: Matrix, directions: Array) -> Mask:
     """Say which rows' eta changes, beyond rounding, along any of these columns of coefficients."""
-    along, moved = (
-        compressed(directions) if is_sparse(x) else directions,
-        np.empty(x.shape[0], bool),
-    )
+    along = compressed(directions) if is_sparse(x) else directions
+    sizes, moved = abs(along), np.empty(x.shape[0], bool)
     for rows, part in panels_of(x):
-        moved[rows] = (abs(part @ along) > 1e-7 * (abs(part) @ abs(along))).sum(axis=1)
+        moved[rows] = (abs(part @ along) > 1e-7 * (abs(part) @ sizes)).sum(axis=1)
     return moved
 
 
